@@ -1,0 +1,49 @@
+"""The Python interface."""
+
+import time
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+if TYPE_CHECKING:
+    from ensemble_automator.data.readers import Source
+    from ensemble_automator.experiments.folder import Run
+    from ensemble_automator.serving.predictor import Predictor
+
+
+@overload
+def run(
+    source: "Source", target: str | None = ..., *, dry_run: Literal[False] = ..., quiet: bool = ..., **settings: Any
+) -> "Run": ...
+@overload
+def run(
+    source: "Source", target: str | None = ..., *, dry_run: bool, quiet: bool = ..., **settings: Any
+) -> "Run | None": ...
+def run(
+    source: "Source", target: str | None = None, *, dry_run: bool = False, quiet: bool = False, **settings: Any
+) -> "Run | None":
+    """Train, calibrate, explain and log a model of `target`.
+
+    `source` is a DataFrame, a CSV, TSV, Parquet or Excel file, a YAML config, or "demo". `settings` are the options of
+    `automator run` with underscores: test, groups, time, ignore, coverage, time_limit, trials, seed, out and so on.
+    `dry_run` only reads and checks, and returns None. `quiet` prints nothing. A mistake raises InputError.
+    """
+    started = time.time()
+    from ensemble_automator.experiments import pipeline
+
+    given = settings if target is None else {"target": target, **settings}
+    return pipeline.run(source, given, started=started, dry_run=dry_run, quiet=quiet)
+
+
+def load(path: str | PathLike[str]) -> "Predictor":
+    """The predictor of a run folder, or of a copy of its `predictor` folder. Needs neither Ray nor MLflow."""
+    from ensemble_automator.serving.storage import load_predictor
+
+    return load_predictor(Path(path).expanduser())
+
+
+def open_run(path: str | PathLike[str]) -> "Run":
+    """A finished run's metrics, bins, leaderboard and equations."""
+    from ensemble_automator.experiments.folder import Run
+
+    return Run(Path(path).expanduser().resolve())

@@ -1,0 +1,145 @@
+"""The `automator` command. Each command imports what it needs when it runs, so that --help is quick."""
+
+import io
+import os
+import signal
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any, Literal, NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+from pydantic import ValidationError
+
+from ensemble_automator import api
+from ensemble_automator.errors import InputError, InputWarning, printable
+from ensemble_automator.experiments.config import RunConfig, describe
+
+app = App(
+    name="automator",
+    help="Train a model on a table, say how far each prediction can be trusted, and explain it.",
+    default_parameter=Parameter(negative_iterable=()),
+    result_action="return_value",
+)
+Flag = Annotated[bool, Parameter(negative=())]
+
+
+@app.command(sort_key=0)
+def run(
+    source: str,
+    /,
+    *,
+    config: Annotated[RunConfig | None, Parameter(name="*")] = None,
+    dry_run: Flag = False,
+    quiet: Flag = False,
+) -> None:
+    """Train, calibrate, explain and log a model.
+
+    Parameters
+    ----------
+    source
+        A CSV, TSV, Parquet or Excel file, a YAML config, or `demo`.
+    dry_run
+        Read and check everything, print the settings, and stop.
+    quiet
+        Print only errors and warnings.
+    """
+    api.run(source, dry_run=dry_run, quiet=quiet, **(config.model_dump(exclude_unset=True) if config else {}))
+
+
+@app.command(sort_key=1)
+def predict(
+    run: Path,
+    data: Path,
+    /,
+    *,
+    coverage: float | None = None,
+    out: Path | None = None,
+    details: Flag = False,
+    sheet: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_order: Literal["day-first", "month-first"] | None = None,
+) -> None:
+    """Predict on new rows, with the trust in each prediction and its reason.
+
+    Parameters
+    ----------
+    run
+        A run folder, or a copy of its predictor folder.
+    data
+        A CSV, TSV, Parquet or Excel file.
+    coverage
+        The share of true answers that sets and intervals must hold: by default the run's.
+    out
+        A .csv, .tsv or .parquet file to write. By default, CSV goes to standard output.
+    details
+        Add each class's probability and p-value.
+    sheet
+        The sheet to read, where a workbook leaves it open.
+    decimal
+        The decimal mark, where a file leaves it open.
+    date_order
+        How to read 01/02/2024: by default as at training.
+    """
+    from ensemble_automator.data.writers import check_destination, to_csv, write_table
+
+    if out:
+        check_destination(out)
+        if out.exists() and data.exists() and out.samefile(data):
+            raise InputError(f"--out would overwrite {data}, the data itself. Name another file.")
+        if out.exists() and (out.parent / "run.json").exists():
+            raise InputError(f"--out would overwrite {out}, which is in a run folder. Name another file.")
+    answers = api.load(run).predict(
+        data, coverage, details=details, sheet=sheet, decimal=decimal, date_order=date_order
+    )
+    if out:
+        write_table(answers, out)
+        print(printable(f"Wrote {len(answers):,} predictions to {out}"))
+    elif sys.stdout.isatty():
+        print(printable(to_csv(answers)), end="")
+    else:
+        sys.stdout.buffer.write(to_csv(answers).encode())
+        sys.stdout.flush()
+
+
+@app.command(sort_key=2)
+def ui(*, port: int | None = None) -> None:
+    """Serve the MLflow UI on the runs made in this folder.
+
+    Parameters
+    ----------
+    port
+        By default 5000, or any free port if that is taken.
+    """
+    from ensemble_automator.platform.ui import show_runs
+
+    show_runs(port, lambda link: print(f"Your runs: {link}", flush=True))
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(printable(message), file=sys.stderr)
+    sys.exit(status)
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *where: Any, **how: Any) -> None:
+    if issubclass(category, InputWarning):
+        print(printable(f"Warning: {message}"), file=sys.stderr)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    warnings.showwarning = _show_warning
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # unwinds, so that children are stopped
+    try:
+        command, bound, _ = app.parse_args(exit_on_error=False, print_error=False)
+        command(*bound.args, **bound.kwargs)
+    except CycloptsError as error:
+        cause = error.__cause__
+        _fail(f"Error: {describe(cause) if isinstance(cause, ValidationError) else error}", 2)
+    except InputError as error:
+        _fail(f"Error: {error}", 2)
+    except KeyboardInterrupt:
+        _fail("Stopped.", 130)
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

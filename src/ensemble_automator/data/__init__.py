@@ -1,0 +1,1 @@
+"""Reading tables, deciding what their columns are, and splitting their rows."""

@@ -1,0 +1,74 @@
+"""Finds the columns that a model should not see."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ensemble_automator.data.text import as_text, keys
+
+_ID_WORDS = {"id", "uuid", "guid", "identifier"}
+_LOOSE_ID_WORDS = {"no", "nr", "number", "code", "key", "ref", "index", "row", "serial", "name"}
+_JOINED_ID = re.compile(r"(user|customer|cust|client|patient|order|record|row|case|member|account|loan|item)id$")
+_UNIQUE = 0.95
+_MOST_CATEGORIES = 20  # a column named as an ID with no more values than this, such as store_id, is a category
+
+
+@dataclass(frozen=True)
+class Omission:
+    """Why a column is kept out of the model. ID columns are handed back beside predictions."""
+
+    why: str
+    is_id: bool = False
+
+
+_ID = Omission("it is an ID", is_id=True)
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
+
+
+def named_id(name: str, cells: pd.Series) -> Omission | None:
+    """From a column's name and raw cells, since an ID need not be of one type: 536365 may stand beside C536379."""
+    words = _words(name)
+    if not {words[0], words[-1]} & _ID_WORDS:
+        return None
+    text = as_text(cells).dropna()
+    if text.str.fullmatch(r"-?\d+[.,]\d*[1-9]\d*").mean() > 0.5:  # a measurement, such as an inner diameter
+        return None
+    if len(text) and text.nunique() >= _UNIQUE * len(text):
+        return _ID
+    repeating = Omission("it is an ID; its values repeat, so consider --groups", is_id=True)
+    return repeating if text.nunique() > _MOST_CATEGORIES else None
+
+
+def unusable(name: str, values: pd.Series) -> Omission | None:
+    """From a column's name and typed values."""
+    values = values.dropna()
+    distinct = values.nunique()
+    if not distinct:
+        return Omission("it is empty")
+    if values.dtype == "str" and distinct > len(values) / 2 and values.str.count(" ").mean() >= 5:
+        return Omission("it is free text")
+    if distinct < max(_UNIQUE * len(values), _MOST_CATEGORIES) or values.dtype.kind == "M":
+        return None
+    if values.dtype == "str":
+        return _ID
+    words = _words(name)
+    is_named = words[0] == "unnamed" or words[-1] in _LOOSE_ID_WORDS or bool(_JOINED_ID.search(words[-1]))
+    is_counter = distinct == len(values) and np.ptp(values) < 1.1 * distinct and not values.between(1800, 2100).all()
+    return _ID if (values % 1 == 0).all() and (is_named or is_counter) else None
+
+
+def uninformative(values: pd.Series, target: np.ndarray, is_class: bool) -> Omission | None:
+    """From a column's typed values and the target, on the training rows."""
+    codes, distinct = pd.factorize(keys(values) if values.dtype == "str" else values, use_na_sentinel=False)
+    if len(distinct) == 1:
+        return Omission("it has one value in every training row")
+    if is_class:
+        restates = len(distinct) == len(np.unique(target)) == len(np.unique(target * len(distinct) + codes))
+    else:
+        restates = values.dtype.kind == "f" and np.array_equal(values, target)
+    return Omission("it restates the target") if restates else None

@@ -1,0 +1,210 @@
+"""A table made ready to learn from: typed, audited and split."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from ensemble_automator.data.audit import Omission, named_id, uninformative, unusable
+from ensemble_automator.data.schema import Column, Schema, infer_column
+from ensemble_automator.data.splits import Splits, split
+from ensemble_automator.data.table import UNNAMED, Table
+from ensemble_automator.data.target import Target, TaskKind, infer_target
+from ensemble_automator.data.text import as_text, keys, name_key
+from ensemble_automator.errors import InputError, listing
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the user said about the columns."""
+
+    target: str
+    task: TaskKind | None = None
+    groups: str | None = None
+    time: str | None = None
+    ignore: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    keep_case: bool | None = None
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows with a target. The frames keep the index of the table that they came from."""
+
+    features: pd.DataFrame
+    ids: pd.DataFrame
+    truth: np.ndarray  # the value, or the label's position among the classes
+    groups: np.ndarray | None
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def take(self, positions: np.ndarray) -> "Rows":
+        groups = None if self.groups is None else self.groups[positions]
+        return Rows(self.features.iloc[positions], self.ids.iloc[positions], self.truth[positions], groups)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    schema: Schema
+    target: Target
+    train: Rows
+    calibration: Rows
+    test: Rows
+    folds: np.ndarray  # of the training rows
+    rows_read: int
+    rows_without_target: int
+    omitted: dict[str, str]  # column: why
+    split_by: str
+    notes: list[str]
+
+
+def prepare(table: Table, roles: Roles, *, least_calibration: int, seed: int, test: Table | None = None) -> Dataset:
+    roles = _with_exact_names(table, roles)
+    rows_read = len(table.cells)
+    target = infer_target(table, roles.target, roles.task, roles.keep_case)
+    table, truth = _with_target(table, target)
+    groups = _read_groups(table, roles.groups)
+    splits = split(
+        truth if target.classes else pd.qcut(truth, 10, labels=False, duplicates="drop"),
+        least_calibration=least_calibration,
+        seed=seed,
+        groups=groups,
+        time=_read_time(table, roles.time),
+        with_test=test is None,
+    )
+    if len(np.unique(truth[splits.train])) == 1:
+        raise InputError(f"Every training row has the same {roles.target!r}: the others all fall after the split.")
+
+    columns, features, omitted = _choose_features(table, roles, target, truth, splits)
+    schema = Schema(roles.target, columns, [name for name, omission in omitted.items() if omission.is_id])
+    rows = Rows(features, schema.read_ids(table), truth, groups)
+    test_rows = rows.take(splits.test) if test is None else _read_test(test, schema, target, roles, groups)
+    by = [f"{word} {name}" for word, name in (("whole groups of", roles.groups), ("order of", roles.time)) if name]
+    return Dataset(
+        name=table.name,
+        schema=schema,
+        target=target,
+        train=rows.take(splits.train),
+        calibration=rows.take(splits.calibration),
+        test=test_rows,
+        folds=splits.folds,
+        rows_read=rows_read,
+        rows_without_target=rows_read - len(truth),
+        omitted={name: omission.why for name, omission in omitted.items()},
+        split_by=f"in {' and '.join(by)}" if by else "at random, stratified by the target",
+        notes=table.notes + ([f"{test.name}: {note}" for note in test.notes] if test else []),
+    )
+
+
+def _with_exact_names(table: Table, roles: Roles) -> Roles:
+    if table.cells.empty:
+        raise InputError(f"{table.name} has no rows below its header.")
+    roles = replace(
+        roles,
+        target=table.find(roles.target),
+        groups=roles.groups and table.find(roles.groups),
+        time=roles.time and table.find(roles.time),
+        ignore=[table.find(name) for name in roles.ignore],
+        keep=[table.find(name) for name in roles.keep],
+        categorical=[table.find(name) for name in roles.categorical],
+    )
+    if roles.target in (roles.groups, roles.time, *roles.ignore):
+        raise InputError(f"{roles.target!r} is the target, so it cannot also be --groups, --time or --ignore.")
+    return roles
+
+
+def _with_target(table: Table, target: Target) -> tuple[Table, np.ndarray]:
+    truth = target.read(table)
+    known = ~np.isnan(truth)
+    return replace(table, cells=table.cells[known]), truth[known].astype(np.intp if target.classes else np.float64)
+
+
+def _read_groups(table: Table, name: str | None) -> np.ndarray | None:
+    if name is None:
+        return None
+    name = table.find(name)
+    return _complete(table, name, keys(as_text(table.cells[name], ("",))), "--groups").to_numpy(dtype=str)
+
+
+def _read_time(table: Table, name: str | None) -> np.ndarray | None:
+    if name is None:
+        return None
+    column = infer_column(table, name)
+    if column.kind == "category":
+        column = Column(name, "number")
+    return _complete(table, name, column.read(table, "--time needs dates or numbers."), "--time").to_numpy()
+
+
+def _complete(table: Table, name: str, values: pd.Series, option: str) -> pd.Series:
+    if (blank := values.isna().to_numpy()).any():
+        table.refuse(name, int(blank.argmax()), f"is blank, and {option} needs a value in every row that has a target.")
+    return values
+
+
+def _choose_features(
+    table: Table, roles: Roles, target: Target, truth: np.ndarray, splits: Splits
+) -> tuple[list[Column], pd.DataFrame, dict[str, Omission]]:
+    columns, features, omitted = [], {}, {}
+    for name in table.cells.columns.drop(roles.target):
+        verdict = _read_feature(table, name, roles)
+        if isinstance(verdict, Omission):
+            omitted[name] = verdict
+            continue
+        column, values = verdict
+        on_training = values.iloc[splits.train], truth[splits.train]
+        if name not in roles.keep and (omission := uninformative(*on_training, bool(target.classes))):
+            omitted[name] = omission
+            continue
+        columns.append(column)
+        features[name] = values.array
+    if not columns:
+        why = "".join(f" {name!r} is left out: {omission.why}." for name, omission in list(omitted.items())[:5])
+        raise InputError(f"{table.name} has no column to learn from.{why} --keep puts a column back.")
+    # In order of name, so that the order of a file's columns changes nothing.
+    columns.sort(key=lambda column: (name_key(column.name), column.name))
+    frame = pd.DataFrame({column.name: features[column.name] for column in columns}, index=table.cells.index)
+    return columns, frame, omitted
+
+
+def _read_feature(table: Table, name: str, roles: Roles) -> tuple[Column, pd.Series] | Omission:
+    if name in roles.ignore:
+        return Omission("--ignore names it")
+    if name == roles.groups:
+        return Omission("it names the groups", is_id=True)
+    insisted = name in roles.keep or name in roles.categorical
+    if not insisted and (omission := named_id(name, table.cells[name])):
+        return omission
+    column = infer_column(table, name, "category" if name in roles.categorical else None, roles.keep_case)
+    if not insisted and name == roles.time and column.kind != "date":
+        return Omission("it only orders the rows", is_id=True)
+    try:
+        values = column.read(table, "Correct the cell, or pass the column to --categorical or --ignore.")
+    except InputError:
+        if insisted or not name.startswith(UNNAMED):
+            raise
+        return Omission("it has no name and mixes text with numbers", is_id=True)
+    return (None if insisted else unusable(name, values)) or (column, values)
+
+
+def _read_test(table: Table, schema: Schema, target: Target, roles: Roles, seen: np.ndarray | None) -> Rows:
+    if not table.matches(roles.target):
+        raise InputError(
+            f"The test file {table.name} has no column {roles.target!r}. For rows with no answers, use "
+            "`automator predict` after the run."
+        )
+    labelled, truth = _with_target(table, target)
+    if not len(truth):
+        raise InputError(f"No row of the test file {table.name} has a {roles.target!r}.")
+    if len(truth) < len(table.cells):
+        table.notes.append(f"{len(table.cells) - len(truth):,} rows have no target and are left out.")
+    groups = _read_groups(labelled, roles.groups)
+    if groups is not None and seen is not None and len(shared := np.intersect1d(groups, seen)):
+        raise InputError(
+            f"The groups {listing(shared.tolist())} are in both the data and the test file {table.name}, which would "
+            "flatter the test. Remove them from one of the two."
+        )
+    return Rows(schema.read(labelled), schema.read_ids(labelled), truth, groups)

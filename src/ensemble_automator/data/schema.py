@@ -1,0 +1,99 @@
+"""What each column is, and how a later table is read as the first one was."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import pandas as pd
+from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype
+
+from ensemble_automator.data.dates import DateOrder, look_like_dates
+from ensemble_automator.data.numbers import decimal_marks, parse_numbers, quantities
+from ensemble_automator.data.table import Table, holds_numbers
+from ensemble_automator.data.text import BLANKS, as_text, cased_codes
+from ensemble_automator.errors import InputError, listing, suggestion
+
+Kind = Literal["number", "category", "date"]
+_SAMPLE = 10_000
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    date_order: DateOrder | None = None
+    keep_case: bool = False
+    keep_na: bool = False  # "NA" is a code here, as it is beside "EU"
+
+    def read(self, table: Table, advice: str = "Correct the cell or leave it empty.") -> pd.Series:
+        """Floats, times or text, with blanks missing."""
+        name = table.find(self.name)
+        if self.kind == "number":
+            return table.numbers(name, advice)
+        if self.kind == "date":
+            return table.dates(name, self.date_order)
+        return as_text(table.cells[name], tuple(blank for blank in BLANKS if not (self.keep_na and blank == "na")))
+
+
+def kind_of(cells: pd.Series) -> Kind:
+    """A column with nine numbers or dates in ten is of that kind, so that a stray cell is reported, not absorbed."""
+    if is_datetime64_any_dtype(cells):
+        return "date"
+    if is_bool_dtype(cells) or isinstance(cells.dtype, pd.CategoricalDtype):
+        return "category"
+    if holds_numbers(cells):
+        return "number"
+    text = quantities(cells)
+    text = text.iloc[:: len(text) // _SAMPLE + 1]
+    distinct = text.drop_duplicates()
+    if text.empty:
+        return "category"
+    if look_like_dates(text).mean() >= 0.9:
+        return "date"
+    is_number = parse_numbers(distinct, max(decimal_marks(distinct), default=".")).notna()
+    is_code = distinct.str.fullmatch(r"0\d{2,}").any()  # as postcodes are
+    # A stray among few values, such as 0, 1 and "yes", shows in the rows but not among the distinct values.
+    mostly = is_number.mean() >= 0.9 or text.isin(distinct[is_number]).mean() >= 0.99
+    return "number" if mostly and not is_code else "category"
+
+
+def infer_column(table: Table, name: str, kind: Kind | None = None, keep_case: bool | None = None) -> Column:
+    kind = kind or kind_of(table.cells[name])
+    if kind == "date":
+        return Column(name, kind, date_order=table.date_order(name))
+    if kind == "number":
+        return Column(name, kind)
+    text = as_text(table.cells[name], ("",)).dropna()
+    distinct = text.drop_duplicates()
+    codes = distinct[distinct.str.fullmatch("[A-Z]{2}") & ~distinct.isin(["NO", "OK"])]
+    return Column(
+        name,
+        kind,
+        keep_case=bool(cased_codes(text)) if keep_case is None else keep_case,
+        keep_na=len(codes) > 1 and "NA" in set(codes),
+    )
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns that a model reads, and the ID columns that are handed back beside its predictions."""
+
+    target: str
+    features: list[Column]
+    ids: list[str]
+
+    def read(self, table: Table) -> pd.DataFrame:
+        """The features, typed, under their names at training."""
+        missing = [column.name for column in self.features if not table.matches(column.name)]
+        if missing:
+            spare = set(table.cells.columns) - {name for f in self.features for name in table.matches(f.name)}
+            hint = (
+                suggestion(missing[0], sorted(spare)) if spare else "Cells may be empty, but not whole columns absent."
+            )
+            raise InputError(f"{table.name} lacks {listing(missing)}, which the model needs. {hint}")
+        columns = {column.name: column.read(table).array for column in self.features}
+        return pd.DataFrame(columns, index=table.cells.index)
+
+    def read_ids(self, table: Table) -> pd.DataFrame:
+        """Those of the ID columns that the table has, untouched."""
+        found = {name: table.matches(name)[0] for name in self.ids if table.matches(name)}
+        return table.cells[list(found.values())].set_axis(list(found), axis=1)

@@ -1,0 +1,108 @@
+"""The target: whether it is a class or a quantity, and its values."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from ensemble_automator.data.schema import Column, infer_column, kind_of
+from ensemble_automator.data.table import Table
+from ensemble_automator.data.text import cased_codes, key, keys, spellings
+from ensemble_automator.errors import InputError, listing
+
+TaskKind = Literal["classification", "regression"]
+Label = bool | int | float | str
+
+MAX_CLASSES = 1_000
+
+
+@dataclass(frozen=True)
+class Target:
+    column: Column
+    classes: list[Label]  # empty for regression
+
+    @property
+    def task(self) -> TaskKind:
+        return "classification" if self.classes else "regression"
+
+    def read(self, table: Table) -> np.ndarray:
+        """Floats: each row's value, or its label's position among the classes. NaN where there is no target."""
+        values = self.column.read(table)
+        if not self.classes:
+            return values.to_numpy()
+        if self.column.kind == "number":
+            positions = pd.Index(self.classes, dtype="float64").get_indexer(values)
+        else:
+            known = pd.Index([key(label, self.column.keep_case) for label in self.classes])
+            positions = known.get_indexer(keys(values, self.column.keep_case))
+        if (unknown := (positions < 0) & values.notna().to_numpy()).any():
+            problem = f"is not among the classes trained on: {listing(self.classes)}."
+            table.refuse(table.find(self.column.name), int(unknown.argmax()), problem)
+        return np.where(positions < 0, np.nan, positions)
+
+
+def infer_target(table: Table, name: str, task: TaskKind | None, keep_case: bool | None) -> Target:
+    if name in table.repeated:
+        raise InputError(f"{table.name} has more than one column called {name!r}. Rename all but the target.")
+    kind = "number" if task == "regression" else kind_of(table.cells[name])
+    if kind == "date" and not task:
+        raise InputError(f"The target {name!r} holds dates. Predict a number of days, or pass --task classification.")
+    column = infer_column(table, name, "number" if kind == "number" else "category", keep_case)
+    try:
+        values = column.read(table, "Correct the cell or leave it empty; labels need --task classification.").dropna()
+    except InputError:
+        if task != "classification":
+            raise
+        column = infer_column(table, name, "category", keep_case)  # mixed labels, such as 1, 2 and "3+"
+        values = column.read(table).dropna()
+    if values.empty:
+        raise InputError(f"The target {name!r} is empty in every row of {table.name}.")
+
+    if column.kind == "category":
+        if keep_case is None and column.keep_case:
+            raise InputError(
+                f"The target {name!r} has the labels {listing(cased_codes(values))}. Pass --keep-case if they are "
+                "different classes, or --no-keep-case if they are one."
+            )
+        classes = _text_classes(table, values, column.keep_case)
+    else:
+        distinct = np.unique(values)
+        if len(distinct) > 1 and (task or _task_of(values)) == "regression":
+            return Target(column, [])
+        whole = (distinct % 1 == 0).all()
+        classes = [int(value) if whole else float(value) for value in distinct]
+    _check_classes(name, classes, len(values))
+    return Target(column, classes)
+
+
+def _task_of(values: pd.Series) -> TaskKind:
+    """Two values, up to ten whole numbers that recur, or evenly used codes that count up from 0 or 1, are classes."""
+    counts = values.value_counts().sort_index()
+    distinct = counts.index.to_numpy()
+    recurring = (distinct % 1 == 0).all() and counts.mean() >= 5
+    coded = distinct[0] in (0, 1) and (np.diff(distinct) == 1).all() and counts.min() >= max(10, counts.mean() / 3)
+    few = len(distinct) <= 10 or (coded and len(distinct) <= 100)
+    return "classification" if len(distinct) == 2 or (recurring and few) else "regression"
+
+
+def _text_classes(table: Table, values: pd.Series, keep_case: bool) -> list[Label]:
+    merged = spellings(values, keep_case).sort_index()
+    if respelled := list(merged.loc[merged["forms"] > 1, "spelling"]):
+        table.notes.append(f"Labels that differ only in case or spacing were read as {listing(respelled)}.")
+    labels = list(merged["spelling"])
+    if {label.casefold() for label in labels} <= {"true", "false"}:
+        return [label.casefold() == "true" for label in labels]
+    if all(label.lstrip("-").isdecimal() and label == key(label) for label in labels):
+        return sorted(int(label) for label in labels)
+    return labels
+
+
+def _check_classes(name: str, classes: list[Label], rows: int) -> None:
+    if len(classes) == 1:
+        raise InputError(f"The target {name!r} has one class only, {classes[0]!r}, so there is nothing to learn.")
+    if len(classes) > MAX_CLASSES or (len(classes) > 10 and len(classes) > rows / 2):
+        raise InputError(
+            f"The target {name!r} has {len(classes):,} different labels in {rows:,} rows. Classification needs labels "
+            f"that recur, and at most {MAX_CLASSES:,}. Check --target, or pass --task regression for a quantity."
+        )

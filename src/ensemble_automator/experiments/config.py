@@ -1,0 +1,117 @@
+"""A run's settings. This one class defines the Python keywords, the YAML keys, the flags and their help."""
+
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
+
+from ensemble_automator.errors import InputError, suggestion
+
+DEFAULT_TIME_LIMIT = 60.0
+
+Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value or [])]
+
+
+class RunConfig(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    target: str | None = Field(None, description="The column to predict.")
+    task: Literal["classification", "regression"] | None = Field(None, description="By default, told from the target.")
+    test: Path | None = Field(None, description="A file of test rows. None are then taken from SOURCE.")
+    groups: str | None = Field(None, description="Keep rows with one value in this column on one side of each split.")
+    time: str | None = Field(None, description="Split in the order of this column, and test on the latest rows.")
+    ignore: Names = Field([], description="A column to leave out. Repeat for several.")
+    keep: Names = Field([], description="A column to use although it would be left out, as an ID is.")
+    categorical: Names = Field([], description="A column whose values are categories although they look like numbers.")
+    coverage: float = Field(0.9, gt=0, lt=1, description="The share of true answers that sets and intervals must hold.")
+    time_limit: float | None = Field(None, gt=0, description="Seconds for the whole run: 60 unless --trials is given.")
+    trials: PositiveInt | None = Field(None, le=10_000, description="Run exactly this many trials, repeatably.")
+    seed: int = Field(0, ge=0, description="Fixes the splits and the trials.")
+    workers: PositiveInt | None = Field(None, description="Trials and shards at a time: by default one for each CPU.")
+    out: Path | None = Field(None, description="The run folder to create: by default a new one in automator-runs.")
+    experiment: str = Field("ensemble-automator", min_length=1, description="The MLflow experiment to log to.")
+    sheet: str | None = Field(None, description="The sheet to read, where a workbook leaves it open.")
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, where a file leaves it open.")
+    date_order: Literal["day-first", "month-first"] | None = Field(None, description="How to read 01/02/2024.")
+    keep_case: bool | None = Field(None, description="Whether labels that differ only in case are different.")
+    cut_short: Annotated[dict[str, list[PositiveInt | None]], Parameter(show=False)] = Field(
+        {}, description="By trial and fold, the step at which the clock stopped training. A run writes this."
+    )
+
+    @property
+    def seconds(self) -> float | None:
+        """The time limit in force."""
+        return self.time_limit or (None if self.trials else DEFAULT_TIME_LIMIT)
+
+
+def check_settings(settings: dict[str, Any]) -> RunConfig:
+    for name in settings:
+        if name not in RunConfig.model_fields:
+            raise InputError(f"There is no setting {name!r}. {suggestion(name, RunConfig.model_fields)}")
+    try:
+        return RunConfig(**settings)
+    except ValidationError as error:
+        raise InputError(describe(error)) from None
+
+
+def describe(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    name = str(fault["loc"][0])
+    example = " For 90%, write 0.9." if name == "coverage" else ""
+    return f"{name.replace('_', '-')} cannot be {fault['input']!r}: {fault['msg'].replace('Input', 'it', 1)}.{example}"
+
+
+def resolve(source: Any, settings: dict[str, Any]) -> tuple[Any, RunConfig]:
+    """The data source and the checked settings. If `source` is a YAML file, `settings` override what it says."""
+    if isinstance(source, str | PathLike) and Path(source).suffix.lower() in (".yaml", ".yml"):
+        source, written = _read_yaml(Path(source).expanduser())
+        # A budget given now replaces the written one.
+        if settings.get("time_limit") and "trials" not in settings:
+            written.pop("trials", None)
+        if settings.get("trials") and "time_limit" not in settings:
+            written.pop("time_limit", None)
+        if settings.get("time_limit"):
+            written.pop("cut_short", None)
+        settings = written | settings
+    return source, check_settings(settings)
+
+
+def _read_yaml(path: Path) -> tuple[str, dict[str, Any]]:
+    import yaml
+
+    from ensemble_automator.experiments.recipes import RECIPES
+
+    try:
+        # Every value as text, for RunConfig to convert: YAML's own rules would make False of a column called "no".
+        written = yaml.load(path.read_bytes(), Loader=yaml.BaseLoader)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(written, dict):
+        raise InputError(f"{path} must hold settings, one to a line, such as `source: loans.csv`.")
+    settings = {name.replace("-", "_"): _with_nulls(value) for name, value in written.items()}
+    settings = {name: value for name, value in settings.items() if value is not None}
+    source = settings.pop("source", None)
+    if not isinstance(source, str):
+        raise InputError(f"{path} names no data file. Add a line such as `source: loans.csv`.")
+    for name in {"test", "out"} & {name for name, value in settings.items() if isinstance(value, str)}:
+        settings[name] = path.parent / Path(settings[name]).expanduser()
+    return source if source in RECIPES else fspath(path.parent / Path(source).expanduser()), settings
+
+
+def _with_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_nulls(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_nulls(item) for item in value]
+    return None if value in ("", "null", "~") else value
+
+
+def as_yaml(source: str | None, config: RunConfig) -> str:
+    """`source` is None for a DataFrame, which a file cannot name."""
+    import yaml
+
+    return yaml.safe_dump({"source": source, **config.model_dump(mode="json")}, sort_keys=False, allow_unicode=True)

@@ -1,0 +1,101 @@
+"""The run folder: claiming one, and reading a finished one."""
+
+import itertools
+import json
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ensemble_automator.errors import InputError
+from ensemble_automator.platform.store import HOME
+
+FORMAT_VERSION = 1
+
+
+def _in_use(path: Path) -> InputError:
+    return InputError(f"{path} already exists, and a run never overwrites one. Choose another --out.")
+
+
+def check_unused(path: Path) -> None:
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise _in_use(path)
+
+
+def _new_folder(name: str) -> Path:
+    stem = re.sub(r"[^\w.-]+", "-", name)[:60] + time.strftime("-%Y%m%d-%H%M%S")
+    HOME.mkdir(exist_ok=True)
+    for attempt in itertools.count(1):
+        with suppress(FileExistsError):
+            (folder := HOME / (stem if attempt == 1 else f"{stem}-{attempt}")).mkdir()
+            break
+    return folder.resolve()
+
+
+@contextmanager
+def claim(out: Path | None, name: str, config_yaml: str) -> Iterator[Path]:
+    """A folder that no other run can take. A run that fails before it has any result gives it up again."""
+    existed = out is not None and out.exists()
+    try:
+        folder = out or _new_folder(name)
+        folder.mkdir(parents=True, exist_ok=True)
+        check_unused(folder)
+        with (folder / "config.yaml").open("x", encoding="utf-8") as file:
+            file.write(config_yaml)
+    except FileExistsError:
+        raise _in_use(out or HOME) from None
+    except OSError as error:
+        raise InputError(f"Cannot create a run folder at {out or HOME}: {error.strerror}.") from None
+    try:
+        yield folder
+    except BaseException:
+        if [entry.name for entry in folder.iterdir()] == ["config.yaml"]:
+            (folder / "config.yaml").unlink()
+            if not existed:
+                folder.rmdir()
+        raise
+
+
+def write_json(path: Path, content: Any) -> None:
+    path.write_text(json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n", encoding="utf-8")
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run, read from its folder."""
+
+    path: Path
+
+    def __post_init__(self) -> None:
+        if not (self.path / "metrics.json").is_file():
+            raise InputError(f"{self.path} is not a finished run folder: it has no metrics.json.")
+
+    def _json(self, name: str) -> Any:
+        return json.loads((self.path / name).read_bytes())
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        return self._json("metrics.json")
+
+    @cached_property
+    def info(self) -> dict[str, Any]:
+        """What was read, the conformal method, and the run's place in MLflow."""
+        return self._json("run.json")
+
+    @cached_property
+    def bins(self) -> pd.DataFrame:
+        return pd.read_csv(self.path / "bins.csv", float_precision="round_trip")
+
+    @cached_property
+    def leaderboard(self) -> pd.DataFrame:
+        return pd.read_csv(self.path / "leaderboard.csv", float_precision="round_trip")
+
+    @cached_property
+    def equations(self) -> pd.DataFrame:
+        return pd.DataFrame(self._json("equations.json"))

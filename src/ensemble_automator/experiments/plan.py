@@ -1,0 +1,66 @@
+"""Everything that can be settled, or refused, before Ray starts."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ensemble_automator.conformal import rows_needed
+from ensemble_automator.data.dataset import Dataset, Roles, prepare
+from ensemble_automator.data.readers import Source, read_table
+from ensemble_automator.data.table import ReadOptions, Table
+from ensemble_automator.errors import InputError, listing
+from ensemble_automator.experiments.config import RunConfig, resolve
+from ensemble_automator.experiments.folder import check_unused
+from ensemble_automator.experiments.recipes import RECIPES
+
+
+@dataclass(frozen=True)
+class Plan:
+    source: str | None  # an absolute path or a recipe's name; None for a DataFrame
+    config: RunConfig
+    data: Dataset
+
+    @property
+    def name(self) -> str:
+        return Path(self.source).stem if self.source else "run"
+
+
+def make_plan(source: Source, settings: dict[str, Any]) -> Plan:
+    source, config = resolve(source, settings)
+    if config.out:
+        check_unused(config.out.expanduser())
+    options = ReadOptions(config.sheet, config.decimal, config.date_order)
+    table, target, located = _read_source(source, config, options)
+    test = read_table(config.test, [target], options) if config.test else None
+    if config.test and str(config.test.expanduser().resolve()) == located:
+        raise InputError("--test names the training file itself, which would flatter the model. Drop --test.")
+    roles = Roles(
+        target,
+        config.task,
+        config.groups,
+        config.time,
+        config.ignore,
+        config.keep,
+        config.categorical,
+        config.keep_case,
+    )
+    data = prepare(table, roles, least_calibration=rows_needed(config.coverage), seed=config.seed, test=test)
+    resolved = {
+        "target": data.schema.target,
+        "task": data.target.task,
+        "test": config.test and config.test.expanduser().resolve(),
+        "out": config.out and config.out.expanduser().resolve(),
+        "time_limit": config.seconds,
+    }
+    return Plan(located, config.model_copy(update=resolved), data)
+
+
+def _read_source(source: Source, config: RunConfig, options: ReadOptions) -> tuple[Table, str, str | None]:
+    if isinstance(source, str) and source in RECIPES and not Path(source).is_file():
+        recipe = RECIPES[source]
+        table = replace(read_table(recipe.load(), [], options), name=source, notes=[f"Data: {recipe.credit}"])
+        return table, config.target or recipe.target, source
+    table = read_table(source, [name for name in (config.target, config.groups, config.time) if name], options)
+    if config.target is None:
+        raise InputError(f"Name the column to predict with --target. There are: {listing(table.cells.columns, 40)}.")
+    return table, config.target, str(Path(source).expanduser().resolve()) if isinstance(source, str | Path) else None

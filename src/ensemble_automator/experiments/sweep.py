@@ -1,0 +1,128 @@
+"""Runs trials on Ray Tune until their number is reached, time runs out or they stop improving."""
+
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import ray
+from ray import tune
+
+from ensemble_automator.experiments.config import RunConfig
+from ensemble_automator.experiments.portfolio import candidate
+from ensemble_automator.experiments.standings import Standings
+from ensemble_automator.experiments.trial import Order, TrainingRows, Trial, run_trial
+from ensemble_automator.platform.cluster import Cluster
+from ensemble_automator.platform.environment import environment
+
+_TUNE = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Tune would swallow Ctrl-C and return as if the sweep had ended
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints a banner even when told to be silent
+}
+
+
+class _Worker(tune.Trainable):
+    """Hands its models back with its result, so that the nodes of a cluster need no shared storage."""
+
+    def setup(self, config: dict[str, Any], rows: TrainingRows) -> None:
+        self.rows = rows
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        return True
+
+    def step(self) -> dict[str, Any]:
+        order: Order = self.config["order"]
+        try:
+            trial, fit = run_trial(self.rows, order, gpu=bool(ray.get_gpu_ids()))
+        except Exception as error:  # one failed candidate must not end the sweep, nor cost it this worker
+            return {"done": True, "outcome": (Trial(order.number, order.candidate, error=repr(error)[:300]), None)}
+        return {"done": True, "loss": trial.loss, "outcome": (trial, fit)}
+
+    def save_checkpoint(self, checkpoint_dir: str) -> None:
+        """A trial is one step, so there is nothing to resume from."""
+
+
+class _Search(tune.search.Searcher):
+    def __init__(self, next_order: Callable[[], Order | None]) -> None:
+        super().__init__(metric="loss", mode="min")
+        self._next_order = next_order
+
+    def suggest(self, trial_id: str) -> Any:
+        order = self._next_order()
+        return {"order": order} if order else self.FINISHED
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """Results arrive through the callback."""
+
+    def get_state(self) -> dict[str, Any]:
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_next_order"}
+
+
+class _Collect(tune.Callback):
+    def __init__(self, receive: Callable[..., None]) -> None:
+        self._receive = receive
+
+    def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any) -> None:
+        self._receive(*result.pop("outcome"))  # popped, or Tune would write the models into its own state
+
+    def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        order = trial.config["order"]
+        self._receive(Trial(order.number, order.candidate, error="its worker died, perhaps out of memory"), None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+
+def sweep(
+    rows: TrainingRows, config: RunConfig, cluster: Cluster, deadline: float | None, report: Callable[[Standings], None]
+) -> tuple[Standings, str]:
+    """The standings, and why the sweep ended. By `deadline`, the held-out rows should have been scored too."""
+    standings = Standings(rows.target)
+    ordered, ending = 0, "all done"
+
+    def next_order() -> Order | None:
+        nonlocal ordered, ending
+        if ordered == config.trials:
+            return None
+        if not config.trials and standings.stalled:
+            ending = "stopped improving"
+            return None
+        finish_by = deadline and deadline - standings.scoring_seconds / cluster.workers
+        slowest = max((trial.seconds for trial in standings.trials.values()), default=0)
+        if finish_by and ordered and finish_by - time.time() < max(1, slowest / 5):
+            ending = "time limit"
+            return None
+        number, ordered = ordered, ordered + 1
+        chosen = candidate(number, config.seed, len(rows.target))
+        return Order(number, chosen, config.seed, finish_by, config.cut_short.get(str(number), []))
+
+    def receive(*outcome: Any) -> None:
+        standings.add(*outcome)
+        report(standings)
+
+    trainable = tune.with_resources(
+        tune.with_parameters(_Worker, rows=rows), {"cpu": 1, "gpu": cluster.gpus_per_worker}
+    )
+    with environment(_TUNE), tempfile.TemporaryDirectory() as storage, warnings.catch_warnings(action="ignore"):
+        tune.Tuner(
+            trainable,
+            tune_config=tune.TuneConfig(
+                search_alg=_Search(next_order), num_samples=-1, max_concurrent_trials=cluster.workers, reuse_actors=True
+            ),
+            run_config=tune.RunConfig(
+                storage_path=storage,
+                verbose=0,
+                callbacks=[_Collect(receive)],
+                failure_config=tune.FailureConfig(max_failures=2),
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            ),
+        ).fit()
+    if not standings.weights:
+        raise RuntimeError(f"Every trial failed: {'; '.join({str(t.error) for t in standings.trials.values()})}")
+    return standings, ending

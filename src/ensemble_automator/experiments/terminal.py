@@ -1,0 +1,99 @@
+"""What a run prints: what it read, its progress, and a summary of one screen."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.console import Console
+from rich.status import Status
+from rich.table import Table
+from rich.text import Text
+
+from ensemble_automator.data.dataset import Dataset
+from ensemble_automator.errors import listing, printable
+from ensemble_automator.experiments.findings import cautions, findings
+from ensemble_automator.experiments.results import Results
+
+MOST_NAMES = 12
+_PLURALS = {"number": "Numbers", "category": "Categories", "date": "Dates"}
+
+
+def _names(names: list[str]) -> str:
+    return ", ".join(names[:MOST_NAMES]) + (f" and {len(names) - MOST_NAMES} more" if len(names) > MOST_NAMES else "")
+
+
+def short_path(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+
+
+class Terminal:
+    """Times the stages as it shows them. Everything is printed as plain text, so users' names are never markup."""
+
+    def __init__(self, quiet: bool = False) -> None:
+        self._console = Console(quiet=quiet, markup=False, emoji=False, highlight=False)
+        self._status: Status | None = None
+        self._title = self._detail = ""
+        self.seconds: dict[str, float] = {}
+
+    def say(self, text: str, style: str = "") -> None:
+        self._console.print(Text(printable(text), style), soft_wrap=True)
+
+    @contextmanager
+    def stage(self, name: str, title: str) -> Iterator[None]:
+        started, self._title, self._detail = time.monotonic(), title, ""
+        with self._console.status(Text(title)) as self._status:
+            yield
+        self.seconds[name] = round(time.monotonic() - started, 2)
+        self.say(f"{self.seconds[name]:6.1f} s  {title}{self._detail}")
+
+    def detail(self, text: str) -> None:
+        """How the stage is going. The last one stays on its line."""
+        self._detail = f": {text}"
+        if self._status:
+            self._status.update(Text(printable(self._title + self._detail)))
+
+    def _grid(self, rows: Iterable[tuple[str, str]]) -> None:
+        grid = Table.grid(padding=(0, 2), pad_edge=True)
+        grid.add_column(style="bold", no_wrap=True)
+        grid.add_column(overflow="fold")
+        for label, text in rows:
+            grid.add_row(label, Text(printable(text)))
+        self._console.print(grid)
+
+    def show_data(self, data: Dataset) -> None:
+        classes = f", {len(data.target.classes)} classes: {listing(data.target.classes)}" if data.target.classes else ""
+        missing = f"; {data.rows_without_target:,} with no target are left out" if data.rows_without_target else ""
+        of_kind = {kind: [c.name for c in data.schema.features if c.kind == kind] for kind in _PLURALS}
+        by_reason = {
+            why: [name for name, its in data.omitted.items() if its == why] for why in set(data.omitted.values())
+        }
+        parts = f"{len(data.train):,} training, {len(data.calibration):,} calibration and {len(data.test):,} test rows"
+        self._grid(
+            [
+                ("Rows", f"{data.rows_read:,}{missing}"),
+                ("Target", f"{data.schema.target} ({data.target.task}{classes})"),
+                *((_PLURALS[kind], _names(names)) for kind, names in of_kind.items() if names),
+                *(("Left out", f"{_names(names)}: {why}") for why, names in sorted(by_reason.items())),
+                ("Split", f"{parts}, {data.split_by}"),
+                *(("Note", note) for note in data.notes),
+            ]
+        )
+
+    def show_summary(self, results: Results, folder: Path, mlflow: str) -> None:
+        first, *others = results.explained.picks
+        more = f"  (and {len(others)} more in the report)" if others else ""
+        self.say("")
+        self.say(f"Results on {len(results.data.test):,} test rows", "bold")
+        self._grid(
+            [
+                *((finding.label, f"{finding.value:<6}  {finding.brief}") for finding in findings(results)),
+                ("Equation", f"{first['output']} = {first['equation']}{more}"),
+                *(("Note", caution) for caution in cautions(results)),
+            ]
+        )
+        self.say("")
+        self.say(f"Report   {short_path(folder / 'report.html')}")
+        self.say(f"Predict  automator predict {short_path(folder)} DATA")
+        self.say(f"MLflow   {mlflow}")

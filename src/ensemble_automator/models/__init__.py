@@ -1,0 +1,1 @@
+"""Models, their training, and the ensemble that joins them. Only training imports torch."""

@@ -1,0 +1,80 @@
+"""A weighted mean of fitted models, and the choice of its weights."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from ensemble_automator.models.dense import Dense
+from ensemble_automator.models.encoding import Encoder
+from ensemble_automator.models.trees import Trees
+
+Fitted = Annotated[Dense | Trees, Field(discriminator="kind")]
+
+ROUNDS = 20  # so weights are multiples of about 5%
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What any model says about rows."""
+
+    values: np.ndarray  # (n, k) probabilities, or (n, 1) values in the target's units
+    features: np.ndarray  # (n, d), for distance scores
+    readable: pd.DataFrame  # the inputs in the user's terms, for equations
+
+
+@dataclass(frozen=True)
+class Member:
+    """One trial: a model from each fold, averaged."""
+
+    trial: int
+    weight: float
+    models: list[Fitted]
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    encoder: Encoder
+    members: list[Member]
+    centre: float  # members learn (target - centre) / scale; 0 and 1 for classes
+    scale: float
+
+    def __call__(self, rows: pd.DataFrame) -> Outputs:
+        readable = self.encoder.readable(rows)
+        encoded = self.encoder.encode(readable)
+        mean = sum(m.weight / len(m.models) * model(encoded) for m in self.members for model in m.models)
+        # Matrix products round differently in batches of different sizes. Dropping those last bits keeps ties tied.
+        values = np.asarray(mean, dtype=np.float32).astype(np.float64)
+        return Outputs(self.centre + self.scale * values, encoded.dense, readable)
+
+
+def _misses(outputs: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """(n,): each row's residual, or 1 - its true label's probability. An average of models averages these."""
+    outputs = outputs.astype(np.float64)
+    return outputs[:, 0] - target if outputs.shape[1] == 1 else 1 - outputs[np.arange(len(target)), target]
+
+
+def _loss(misses: np.ndarray, n_outputs: int) -> np.ndarray:
+    return (misses**2 if n_outputs == 1 else -np.log(np.maximum(1 - misses, 1e-7))).mean(axis=-1)
+
+
+def loss(outputs: np.ndarray, target: np.ndarray) -> float:
+    """Mean squared error for one output, else log loss."""
+    return float(_loss(_misses(outputs, target), outputs.shape[1]))
+
+
+def choose_weights(candidates: list[np.ndarray], target: np.ndarray) -> tuple[np.ndarray, float]:
+    """Greedy selection with replacement, on out-of-fold outputs (n, k). Returns the weights and their loss."""
+    misses = np.stack([_misses(outputs, target) for outputs in candidates])
+    total, counts = np.zeros(len(target)), np.zeros(len(candidates))
+    best_weights, best_loss = counts, np.inf
+    for size in range(1, ROUNDS + 1):
+        losses = _loss((total + misses) / size, candidates[0].shape[1])
+        pick = int(losses.argmin())
+        total += misses[pick]
+        counts[pick] += 1
+        if losses[pick] < best_loss * (1 - 1e-6):
+            best_weights, best_loss = counts / size, float(losses[pick])
+    return best_weights, best_loss

@@ -1,0 +1,70 @@
+"""Gradient-boosted trees, by LightGBM."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from ensemble_automator.models.encoding import Encoded
+from ensemble_automator.models.fitting import Allowance, Fold
+
+if TYPE_CHECKING:
+    import lightgbm
+
+MAX_ROUNDS = 3_000
+PATIENCE = 40
+TRAINING_SHARE = 0.65  # of the time allowed: predicting with trees takes about half as long as growing them
+
+
+@dataclass(frozen=True)
+class Trees:
+    lightgbm_text: str
+    n_outputs: int
+    kind: Literal["trees"] = "trees"
+
+    @cached_property
+    def _booster(self) -> "lightgbm.Booster":
+        import lightgbm  # takes over a second, so only ensembles with trees pay for it
+
+        return lightgbm.Booster(model_str=self.lightgbm_text)
+
+    def __call__(self, rows: Encoded) -> np.ndarray:
+        """(n, k) probabilities, or (n, 1) values."""
+        outputs = np.asarray(self._booster.predict(rows.codes)).reshape(len(rows.codes), -1)
+        return np.hstack([1 - outputs, outputs]) if self.n_outputs == 2 else outputs
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_booster"}
+
+
+def fit_trees(fold: Fold, allowance: Allowance, **settings: float) -> Trees:
+    """`settings` are LightGBM's own parameters."""
+    import lightgbm
+
+    objectives: dict[int, dict[str, Any]] = {1: {"objective": "regression"}, 2: {"objective": "binary"}}
+    parameters = {
+        **objectives.get(fold.n_outputs, {"objective": "multiclass", "num_class": fold.n_outputs}),
+        "seed": fold.seed,
+        "num_threads": 1,
+        "deterministic": True,
+        "force_col_wise": True,
+        "verbose": -1,
+        "bagging_freq": 1,
+        "max_delta_step": 0 if fold.n_outputs <= 2 else 5,  # a rare class can otherwise blow up a leaf
+        **settings,
+    }
+    train = lightgbm.Dataset(
+        fold.train.codes, fold.train_target, categorical_feature=fold.train.categorical, params=parameters
+    )
+    booster = lightgbm.Booster(parameters, train)
+    booster.add_valid(train.create_valid(fold.valid.codes, fold.valid_target), "valid")
+    best_loss, best_round = np.inf, 1
+    for step in range(1, MAX_ROUNDS + 1):
+        booster.update()
+        loss = booster.eval_valid()[0][2]
+        if loss < best_loss * (1 - 1e-4):
+            best_loss, best_round = loss, step
+        if step - best_round >= PATIENCE or allowance.spent(step, TRAINING_SHARE):
+            break
+    return Trees(booster.model_to_string(num_iteration=best_round), fold.n_outputs)

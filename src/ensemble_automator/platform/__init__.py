@@ -1,0 +1,1 @@
+"""Ray and MLflow: where the work runs, and where it is recorded."""

@@ -1,0 +1,149 @@
+"""Joins a running Ray cluster, or starts a private one that is quiet on the network and leaves nothing behind."""
+
+import logging
+import math
+import os
+import secrets
+import signal
+import socket
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from unittest import mock
+from urllib.parse import urlsplit
+
+import psutil
+import ray
+from ray._common.utils import get_default_system_temp_dir
+from ray._private import ray_constants
+from ray._private.node import Node
+from ray._private.utils import read_ray_address
+from ray._raylet import AuthenticationTokenLoader
+
+from ensemble_automator.errors import InputError
+from ensemble_automator.platform.environment import environment
+
+MAX_DEFAULT_WORKERS = 16  # each holds torch and a copy of a fold
+MAX_TRIALS_PER_GPU = 8
+
+_PRIVATE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system, this is what keeps Ray on loopback
+}
+_QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
+
+
+@dataclass(frozen=True)
+class Cluster:
+    description: str
+    workers: int  # one CPU each
+    gpus_per_worker: float
+
+
+def running_address() -> str | None:
+    """The cluster that RAY_ADDRESS names, or the one that `ray start` left running on this machine."""
+    named = os.environ.get("RAY_ADDRESS", "")
+    if named == "local":
+        return None
+    if named not in ("", "auto"):
+        if named.startswith("http"):
+            raise InputError(f"RAY_ADDRESS is {named}, a dashboard. Set it to the head's host:port, often port 6379.")
+        if not _answers(named):
+            raise InputError(f"RAY_ADDRESS is {named}, where no Ray cluster answers. Start one or unset RAY_ADDRESS.")
+        return named
+    # Not Ray's own "auto", which would also join another run's private cluster and die with it.
+    started = read_ray_address()
+    if started and _answers(started):
+        return started
+    if named:
+        raise InputError("RAY_ADDRESS is auto, but no Ray cluster is running here. Start one or unset RAY_ADDRESS.")
+    return None
+
+
+def _answers(address: str) -> bool:
+    """Ray itself would retry a dead address for minutes."""
+    with suppress(OSError, ValueError):
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        socket.create_connection((parts.hostname, parts.port or 0), timeout=5).close()
+        return True
+    return False
+
+
+@contextmanager
+def connect(workers: int | None = None) -> Iterator[Cluster]:
+    """Ray, for the length of the block. A connection that the caller already has is used and left open."""
+    with ExitStack() as stack:
+        if ray.is_initialized():
+            description = "the caller's Ray session"
+        else:
+            if threading.current_thread() is threading.main_thread():  # ray.init installs a handler of its own
+                stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+            # Under `uv run`, Ray would upload the working folder and build a new environment.
+            stack.enter_context(mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
+            address = running_address()
+            stack.enter_context(_joined(address) if address else _embedded(workers))
+            description = f"the Ray cluster at {address}" if address else "a private Ray on this machine"
+        yield _share_out(description, workers)
+
+
+def _share_out(description: str, wanted: int | None) -> Cluster:
+    free = ray.available_resources()
+    if free.get("CPU", 0) < 1:
+        raise InputError(f"No CPU is free in {description}. Add a worker node, or set RAY_ADDRESS=local.")
+    workers, gpus = min(int(free["CPU"]), wanted or MAX_DEFAULT_WORKERS), int(free.get("GPU", 0))
+    if not gpus:
+        return Cluster(description, workers, 0)
+    workers = min(workers, gpus * MAX_TRIALS_PER_GPU)
+    return Cluster(description, workers, math.floor(100 / math.ceil(workers / gpus)) / 100)
+
+
+@contextmanager
+def _joined(address: str) -> Iterator[None]:
+    try:
+        try:
+            ray.init(address=address, **_QUIET)
+        except (ConnectionError, RuntimeError, ray.exceptions.AuthenticationError) as error:
+            raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from None
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _embedded(workers: int | None) -> Iterator[None]:
+    # Ray's sockets live in here, and their paths must be short.
+    parent = next((p for p in (get_default_system_temp_dir(), "/tmp") if len(p) <= 24 and Path(p).is_dir()), None)
+    with ExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="ea", dir=parent, ignore_cleanup_errors=True))
+        # A token of its own keeps other local users out, and keeps Ray from writing one into the user's home.
+        stack.callback(AuthenticationTokenLoader.instance().reset_cache)
+        stack.enter_context(environment(_PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
+        AuthenticationTokenLoader.instance().reset_cache()
+        stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))  # read at Ray's import
+        # The dashboard asks cloud metadata addresses who its provider is, even with include_dashboard=False.
+        # The autoscaler and the log forwarder only cost start-up time.
+        for starter in ("start_api_server", "start_monitor", "start_log_monitor"):
+            stack.enter_context(mock.patch.object(Node, starter))
+        stack.callback(_shut_down, scratch)
+        ray.init(address="local", num_cpus=workers, include_dashboard=False, _temp_dir=scratch, **_QUIET)
+        yield
+
+
+def _shut_down(scratch: str) -> None:
+    """End this Ray's processes, those of a start that was interrupted included, and no others."""
+    ours = []
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if any(scratch in argument for argument in child.cmdline()):
+                ours += [child, *child.children(recursive=True)]
+    try:
+        ray.shutdown(wait_for_processes=True)
+    finally:
+        for process in ours:
+            with suppress(psutil.Error):
+                process.kill()
+        psutil.wait_procs(ours, timeout=0.2)

@@ -1,0 +1,26 @@
+"""Where MLflow keeps runs, and how it is kept from calling out."""
+
+import os
+from pathlib import Path
+from urllib.parse import urlsplit
+
+HOME = Path("automator-runs")  # in the working folder: run folders by default, and the MLflow store
+QUIET_MLFLOW = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+
+
+def tracking_uri() -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{(HOME / 'mlflow.db').resolve().as_posix()}"
+
+
+def sqlite_file(uri: str) -> Path | None:
+    return Path(uri.removeprefix("sqlite:///")).resolve() if uri.startswith("sqlite:///") else None
+
+
+def without_password(uri: str) -> str:
+    credentials, at, _ = urlsplit(uri).netloc.rpartition("@")
+    return uri.replace(credentials + at, "", 1) if at else uri
+
+
+def runs_link(server: str, experiment_id: str) -> str:
+    """MLflow's front page is an empty view of GenAI traces; this opens on the table of runs."""
+    return f"{server.rstrip('/')}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
