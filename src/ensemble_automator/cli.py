@@ -1,5 +1,7 @@
 """The `automator` command. Each command imports what it needs when it runs, so that --help is quick."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -19,7 +21,7 @@ app = App(
     name="automator",
     help="Train a model on a table, say how far each prediction can be trusted, and explain it.",
     default_parameter=Parameter(negative_iterable=()),
-    result_action="return_value",
+    help_format="plaintext",  # Markdown would add a fifth to the time that --help takes
 )
 Flag = Annotated[bool, Parameter(negative=())]
 
@@ -38,7 +40,7 @@ def run(
     Parameters
     ----------
     source
-        A CSV, TSV, Parquet or Excel file, a YAML config, or `demo`.
+        A CSV, TSV, Parquet or Excel file, a YAML config, or demo.
     dry_run
         Read and check everything, print the settings, and stop.
     quiet
@@ -83,6 +85,8 @@ def predict(
     """
     from ensemble_automator.data.writers import check_destination, to_csv, write_table
 
+    # LightGBM loads scikit-learn if it can, for wrappers that are not used here. That would double the time taken.
+    sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
     if out:
         check_destination(out)
         if out.exists() and data.exists() and out.samefile(data):
@@ -127,10 +131,13 @@ def _show_warning(message: Warning | str, category: type[Warning], *where: Any, 
 
 
 def main() -> None:
+    # Loading the libraries makes millions of objects and little garbage; collecting as usual costs a run seconds.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     warnings.showwarning = _show_warning
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # unwinds, so that children are stopped
+    signal.signal(signal.SIGTERM, lambda *_: _fail("Stopped.", 143))  # unwinds, so that child processes are ended
     try:
         command, bound, _ = app.parse_args(exit_on_error=False, print_error=False)
         command(*bound.args, **bound.kwargs)

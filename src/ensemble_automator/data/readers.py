@@ -2,12 +2,14 @@
 
 import csv
 import io
+import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import islice
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,11 +20,10 @@ from ensemble_automator.data.table import UNNAMED, ReadOptions, Table
 from ensemble_automator.data.text import as_text, name_key, spell
 from ensemble_automator.errors import InputError, listing, suggestion
 
-Source = str | PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 MAX_COLUMNS = 20_000
 HEADER_WITHIN = 50  # rows
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 SEPARATORS = [",", ";", "\t", "|"]
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 
@@ -64,7 +65,10 @@ def _read_excel(path: Path, wanted: Sequence[str], options: ReadOptions) -> Tabl
                     f"{path.name} has no sheet {options.sheet!r}. {suggestion(options.sheet, book.sheet_names)}"
                 )
             names = book.sheet_names if options.sheet is None else [options.sheet]
-            sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+                for name in names
+            }
     except CalamineError as error:
         raise InputError(f"Cannot read {path} as a workbook: {error}") from None
     tops = {name: [[spell(cell) for cell in row] for row in rows[:HEADER_WITHIN]] for name, rows in sheets.items()}
@@ -95,14 +99,16 @@ def _excel_column(cells: Sequence[object]) -> pd.Series:
 
 
 def _read_text(path: Path, wanted: Sequence[str], options: ReadOptions) -> Table:
-    from charset_normalizer import from_bytes
+    from bs4 import UnicodeDammit
 
-    decoded = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS).best()
-    if decoded is None:
-        raise InputError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV.")
-    text = str(decoded)
+    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # what it warns of is refused below
+    # A byte-order mark decides, else the first of these that fits. Guessing by statistics misreads valid UTF-8.
+    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup or ""
     if not text or text.isspace():
         raise InputError(f"{path.name} is empty.")
+    if decoded.contains_replacement_characters or "\0" in text[:20]:
+        raise InputError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV.")
     opening = text[:1_000_000]
     csv.field_size_limit(max(csv.field_size_limit(), len(opening)))
     tops = {

@@ -1,5 +1,6 @@
 """A run's settings. This one class defines the Python keywords, the YAML keys, the flags and their help."""
 
+import re
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,20 +12,28 @@ from ensemble_automator.errors import InputError, suggestion
 
 DEFAULT_TIME_LIMIT = 60.0
 
-Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value or [])]
+Names = Annotated[
+    list[str],
+    BeforeValidator(lambda value: [value] if isinstance(value, str | int) else [] if value is None else value),
+    Parameter(show_default=False),
+]
 
 
 class RunConfig(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
+    )
 
     target: str | None = Field(None, description="The column to predict.")
     task: Literal["classification", "regression"] | None = Field(None, description="By default, told from the target.")
     test: Path | None = Field(None, description="A file of test rows. None are then taken from SOURCE.")
     groups: str | None = Field(None, description="Keep rows with one value in this column on one side of each split.")
     time: str | None = Field(None, description="Split in the order of this column, and test on the latest rows.")
-    ignore: Names = Field([], description="A column to leave out. Repeat for several.")
-    keep: Names = Field([], description="A column to use although it would be left out, as an ID is.")
-    categorical: Names = Field([], description="A column whose values are categories although they look like numbers.")
+    ignore: Names = Field(default_factory=list, description="A column to leave out. Repeat for several.")
+    keep: Names = Field(default_factory=list, description="A column to use although it would be left out, as an ID is.")
+    categorical: Names = Field(
+        default_factory=list, description="A column whose values are categories although they look like numbers."
+    )
     coverage: float = Field(0.9, gt=0, lt=1, description="The share of true answers that sets and intervals must hold.")
     time_limit: float | None = Field(None, gt=0, description="Seconds for the whole run: 60 unless --trials is given.")
     trials: PositiveInt | None = Field(None, le=10_000, description="Run exactly this many trials, repeatably.")
@@ -83,31 +92,26 @@ def _read_yaml(path: Path) -> tuple[str, dict[str, Any]]:
 
     from ensemble_automator.experiments.recipes import RECIPES
 
+    class AsText(yaml.SafeLoader):
+        """Leaves values for RunConfig to convert: YAML's own rules would make False of a column called "no"."""
+
+    AsText.yaml_implicit_resolvers = {}
+    AsText.add_implicit_resolver("tag:yaml.org,2002:null", re.compile("^(~|null|)$"), ["~", "n", ""])
     try:
-        # Every value as text, for RunConfig to convert: YAML's own rules would make False of a column called "no".
-        written = yaml.load(path.read_bytes(), Loader=yaml.BaseLoader)
+        written = yaml.load(path.read_bytes(), AsText)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(written, dict):
         raise InputError(f"{path} must hold settings, one to a line, such as `source: loans.csv`.")
-    settings = {name.replace("-", "_"): _with_nulls(value) for name, value in written.items()}
-    settings = {name: value for name, value in settings.items() if value is not None}
+    settings = {str(name).replace("-", "_"): value for name, value in written.items() if value is not None}
     source = settings.pop("source", None)
     if not isinstance(source, str):
         raise InputError(f"{path} names no data file. Add a line such as `source: loans.csv`.")
     for name in {"test", "out"} & {name for name, value in settings.items() if isinstance(value, str)}:
         settings[name] = path.parent / Path(settings[name]).expanduser()
     return source if source in RECIPES else fspath(path.parent / Path(source).expanduser()), settings
-
-
-def _with_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _with_nulls(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_with_nulls(item) for item in value]
-    return None if value in ("", "null", "~") else value
 
 
 def as_yaml(source: str | None, config: RunConfig) -> str:

@@ -59,13 +59,16 @@ def _of_sets(trust: LabelSets, assessed: Arrays, data: Dataset) -> Evaluation:
     sure, rank = (assessed[f"{what}/{trust.confidence_score}"] for what in ("confidence", "rank"))
     curves = {name: accuracy_by_rows_kept(right, assessed[f"rank/{name}"]) for name in trust.marginal}
     counts = np.unique(np.ceil(np.arange(1, CURVE_POINTS + 1) * len(truth) / CURVE_POINTS).astype(int))
+    cuts = np.sort(sure)[::-1][counts - 1]
+    reaching = (sure >= cuts[:, None]).sum(axis=1)  # more than `counts` where confidences tie
     kept = pd.DataFrame(
         {
             "share": counts / len(truth),
-            "count": counts,
-            "confidence": np.sort(sure)[::-1][counts - 1],
             "accuracy": curves[trust.confidence_score][counts - 1],
             **{f"accuracy_{name}": curve[counts - 1] for name, curve in curves.items()},
+            "confidence": cuts,
+            "share_from_confidence": reaching / len(truth),
+            "accuracy_from_confidence": curves[trust.confidence_score][reaching - 1],
         }
     )
     classes = pd.DataFrame(
@@ -82,7 +85,6 @@ def _of_sets(trust: LabelSets, assessed: Arrays, data: Dataset) -> Evaluation:
         "accuracy": right.mean(),
         "accuracy_baseline": (truth == np.bincount(data.train.truth).argmax()).mean(),
         "accuracy_confident_half": curves[trust.confidence_score][half],
-        "confidence_median": np.sort(sure)[::-1][half],
         "log_loss": loss(assessed["values"], truth),
         **_coverage(held, groups),
         "coverage_worst_class": classes["coverage"].min(),

@@ -84,8 +84,10 @@ def _errors(axes: Axes, results: Results) -> None:
 def _kept(axes: Axes, results: Results) -> None:
     kept, chosen = results.evaluation.kept, results.predictor.trust.method["confidence_score"]
     for score, name in SCORE_NAMES.items():
-        style = {"color": BLUE, "linewidth": 2.2, "zorder": 3} if score == chosen else {"color": ORANGE, "linewidth": 1}
-        axes.plot(kept["share"], kept[f"accuracy_{score}"], label=name + (", in use" * (score == chosen)), **style)
+        label, colour, width = (f"{name}, in use", BLUE, 2.2) if score == chosen else (name, ORANGE, 1.0)
+        axes.plot(
+            kept["share"], kept[f"accuracy_{score}"], label=label, color=colour, linewidth=width, zorder=2 + width
+        )
     axes.set(xlabel="Share of rows kept, most confident first", ylabel="Accuracy on the rows kept", xlim=(0, 1))
     axes.set_yticks(
         [tick for tick in axes.get_yticks() if axes.get_ylim()[0] <= tick <= min(1 + 1e-9, axes.get_ylim()[1])]

@@ -30,9 +30,8 @@ def level(coverage: float) -> str:
 
 def _about_classes(results: Results) -> list[Finding]:
     m, asked = results.metrics, level(results.config.coverage)
-    worst = results.evaluation.classes.sort_values("coverage").iloc[0]
+    worst = results.evaluation.classes.sort_values("coverage").to_dict("records")[0]
     scope = "for each class" if results.predictor.trust.method["by_class"] else "over all rows"
-    threshold = int(m["confidence_median"] * 1000) / 1000
     return [
         Finding(
             "Accuracy",
@@ -44,9 +43,9 @@ def _about_classes(results: Results) -> list[Finding]:
         Finding(
             "Confident half",
             percent(m["accuracy_confident_half"]),
-            f"accuracy on the surer half of the rows (confidence from {threshold})",
-            f"Each prediction comes with a confidence. On the half of the rows where it was highest, from {threshold} "
-            f"up, the model was right {percent(m['accuracy_confident_half'])} of the time.",
+            "accuracy on the half of the rows with most confidence",
+            f"Each prediction comes with a confidence. On the half of the rows where it was highest, the "
+            f"model was right {percent(m['accuracy_confident_half'])} of the time.",
         ),
         Finding(
             "Coverage",

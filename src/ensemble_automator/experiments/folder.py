@@ -90,11 +90,11 @@ class Run:
 
     @cached_property
     def bins(self) -> pd.DataFrame:
-        return pd.read_csv(self.path / "bins.csv", float_precision="round_trip")
+        return pd.read_csv(self.path / "bins.csv")
 
     @cached_property
     def leaderboard(self) -> pd.DataFrame:
-        return pd.read_csv(self.path / "leaderboard.csv", float_precision="round_trip")
+        return pd.read_csv(self.path / "leaderboard.csv")
 
     @cached_property
     def equations(self) -> pd.DataFrame:

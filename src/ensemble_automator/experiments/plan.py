@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from ensemble_automator.conformal import rows_needed
 from ensemble_automator.data.dataset import Dataset, Roles, prepare
 from ensemble_automator.data.readers import Source, read_table
@@ -30,7 +32,9 @@ def make_plan(source: Source, settings: dict[str, Any]) -> Plan:
     if config.out:
         check_unused(config.out.expanduser())
     options = ReadOptions(config.sheet, config.decimal, config.date_order)
-    table, target, located = _read_source(source, config, options)
+    table, located, config = _read_source(source, config, options)
+    if (target := config.target) is None:
+        raise InputError(f"Name the column to predict with --target. There are: {listing(table.cells.columns, 40)}.")
     test = read_table(config.test, [target], options) if config.test else None
     if config.test and str(config.test.expanduser().resolve()) == located:
         raise InputError("--test names the training file itself, which would flatter the model. Drop --test.")
@@ -55,12 +59,12 @@ def make_plan(source: Source, settings: dict[str, Any]) -> Plan:
     return Plan(located, config.model_copy(update=resolved), data)
 
 
-def _read_source(source: Source, config: RunConfig, options: ReadOptions) -> tuple[Table, str, str | None]:
+def _read_source(source: Source, config: RunConfig, options: ReadOptions) -> tuple[Table, str | None, RunConfig]:
+    """The table, where to find it again, and the settings with a recipe's defaults."""
     if isinstance(source, str) and source in RECIPES and not Path(source).is_file():
         recipe = RECIPES[source]
         table = replace(read_table(recipe.load(), [], options), name=source, notes=[f"Data: {recipe.credit}"])
-        return table, config.target or recipe.target, source
+        trials = config.trials or (None if config.time_limit else recipe.trials)
+        return table, source, config.model_copy(update={"target": config.target or recipe.target, "trials": trials})
     table = read_table(source, [name for name in (config.target, config.groups, config.time) if name], options)
-    if config.target is None:
-        raise InputError(f"Name the column to predict with --target. There are: {listing(table.cells.columns, 40)}.")
-    return table, config.target, str(Path(source).expanduser().resolve()) if isinstance(source, str | Path) else None
+    return table, None if isinstance(source, pd.DataFrame) else str(Path(source).expanduser().resolve()), config

@@ -11,6 +11,7 @@ class Recipe:
     load: Callable[[], pd.DataFrame]
     target: str
     credit: str
+    trials: int  # unless the user sets a budget
 
 
 def _breast_cancer() -> pd.DataFrame:
@@ -25,5 +26,6 @@ RECIPES = {
         _breast_cancer,
         "diagnosis",
         "Breast Cancer Wisconsin (Diagnostic), by W. H. Wolberg, W. N. Street and O. L. Mangasarian.",
+        trials=8,
     ),
 }

@@ -60,7 +60,10 @@ class Terminal:
         grid.add_column(overflow="fold")
         for label, text in rows:
             grid.add_row(label, Text(printable(text)))
-        self._console.print(grid)
+        with self._console.capture() as laid_out:
+            self._console.print(grid)
+        for line in laid_out.get().splitlines():  # without the padding that fills each line
+            self._console.print(Text.from_ansi(line.rstrip()), soft_wrap=True)
 
     def show_data(self, data: Dataset) -> None:
         classes = f", {len(data.target.classes)} classes: {listing(data.target.classes)}" if data.target.classes else ""

@@ -13,6 +13,7 @@ MAX_TERMS = 10
 MAX_ROWS = 5_000
 MAX_FACTORS = 2_000  # kept after screening, which bounds memory on wide tables
 MAX_LEVELS = 30
+MAX_LEVERAGE = 0.2  # a power with more of its variance in one row describes that outlier, not the model
 PLAIN_BONUS = 1.1  # a plain column or a category wins over a power or a step that is only slightly better
 
 
@@ -111,12 +112,13 @@ def fit_equations(rows: pd.DataFrame, outputs: np.ndarray) -> list[list[Equation
     rows, outputs = rows.iloc[sample], outputs[sample]
     factors = _screen(rows, outputs)
     bank = _unit_columns(factors, rows)
+    plain = np.array([f.kind == "equals" or (f.kind == "power" and f.value == 1) for f in factors], dtype=bool)
+    bank[:, ~plain & (np.square(bank).max(axis=0) > max(MAX_LEVERAGE, 10 / len(rows)))] = 0
     gram = bank.T @ bank
-    plain = [f.kind == "equals" or (f.kind == "power" and f.value == 1) for f in factors]
     equations = []
     for output in outputs.T:
         centred = output - output.mean() if np.ptp(output) else np.zeros(len(output))
-        steps = _select(gram, bank.T @ centred, centred @ centred, np.where(plain, PLAIN_BONUS, 1))
+        steps = _select(gram, bank.T @ centred, float(centred @ centred), np.where(plain, PLAIN_BONUS, 1))
         equations.append([_fit([factors[i] for i in chosen], rows, output) for chosen in [[], *steps]])
     return equations
 

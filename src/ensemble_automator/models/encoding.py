@@ -16,7 +16,7 @@ MAX_INDICATORS = 50  # of a category, for the dense matrix
 _DATE_PARTS = {
     "year": lambda times: 1970 + (times - pd.Timestamp(0)).dt.total_seconds() / (365.2425 * 86_400),
     "month": lambda times: times.dt.month,
-    "weekday": lambda times: times.dt.weekday + 1,
+    "weekday": lambda times: times.dt.day_of_week + 1,
     "hour": lambda times: times.dt.hour,
 }
 

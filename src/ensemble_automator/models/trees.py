@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     import lightgbm
 
 MAX_ROUNDS = 3_000
-PATIENCE = 40
+PATIENCE = 40  # rounds
+LEAST_GAIN = 1e-3  # of the validation loss; smaller gains cost thousands of trees
 TRAINING_SHARE = 0.65  # of the time allowed: predicting with trees takes about half as long as growing them
 
 
@@ -31,7 +32,8 @@ class Trees:
 
     def __call__(self, rows: Encoded) -> np.ndarray:
         """(n, k) probabilities, or (n, 1) values."""
-        outputs = np.asarray(self._booster.predict(rows.codes)).reshape(len(rows.codes), -1)
+        width = 1 if self.n_outputs == 2 else self.n_outputs
+        outputs = np.asarray(self._booster.predict(rows.codes)).reshape(len(rows.codes), width)
         return np.hstack([1 - outputs, outputs]) if self.n_outputs == 2 else outputs
 
     def __getstate__(self) -> dict[str, Any]:
@@ -63,7 +65,7 @@ def fit_trees(fold: Fold, allowance: Allowance, **settings: float) -> Trees:
     for step in range(1, MAX_ROUNDS + 1):
         booster.update()
         loss = booster.eval_valid()[0][2]
-        if loss < best_loss * (1 - 1e-4):
+        if loss < best_loss * (1 - LEAST_GAIN):
             best_loss, best_round = loss, step
         if step - best_round >= PATIENCE or allowance.spent(step, TRAINING_SHARE):
             break

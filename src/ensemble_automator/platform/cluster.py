@@ -80,12 +80,17 @@ def connect(workers: int | None = None) -> Iterator[Cluster]:
         if ray.is_initialized():
             description = "the caller's Ray session"
         else:
-            if threading.current_thread() is threading.main_thread():  # ray.init installs a handler of its own
-                stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+            on_sigterm = (
+                signal.getsignal(signal.SIGTERM) if threading.current_thread() is threading.main_thread() else None
+            )
+            if on_sigterm is not None:  # ray.init installs a handler of its own, which prints a stack dump
+                stack.callback(signal.signal, signal.SIGTERM, on_sigterm)
             # Under `uv run`, Ray would upload the working folder and build a new environment.
             stack.enter_context(mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
             address = running_address()
             stack.enter_context(_joined(address) if address else _embedded(workers))
+            if callable(on_sigterm):
+                signal.signal(signal.SIGTERM, on_sigterm)
             description = f"the Ray cluster at {address}" if address else "a private Ray on this machine"
         yield _share_out(description, workers)
 

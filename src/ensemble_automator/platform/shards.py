@@ -1,5 +1,6 @@
 """Spreads a function of rows over Ray actors, a shard at a time."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,18 +13,19 @@ from ray.util import ActorPool
 MAX_SHARD_ROWS = 10_000  # bounds an actor's memory
 
 
-class _Holder:
-    """State comes only through the constructor and calls are pure, so Ray can restart a dead actor and retry."""
+class _Shard:
+    """Every call is pure and names its state, so Ray can restart a dead actor and retry."""
 
-    def __init__(self, state: Any) -> None:
-        self.state = state
+    def __init__(self) -> None:
+        self._fetch = functools.cache(ray.get)
 
-    def apply(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        return function(self.state, *arguments)
+    def apply(self, state: list[Any], function: Callable[..., Any], *arguments: Any) -> Any:
+        return function(self._fetch(state[0]), *arguments)
 
 
 class Shards:
-    def __init__(self, actors: list[Any]) -> None:
+    def __init__(self, state: Any, actors: list[Any]) -> None:
+        self._state = [ray.put(state)]  # in a list, or Ray would unpack it anew for every call
         self.actors = actors
 
     def map(self, function: Callable[..., dict[str, np.ndarray]], rows: Any, *shared: Any) -> dict[str, np.ndarray]:
@@ -31,19 +33,21 @@ class Shards:
         count = len(self.actors) * math.ceil(len(rows) / (len(self.actors) * MAX_SHARD_ROWS))
         shards = np.array_split(np.arange(len(rows)), min(count, len(rows)))
         stored = [ray.put(value) for value in shared]
-        pool = ActorPool(self.actors)
-        results = list(pool.map(lambda actor, shard: actor.apply.remote(function, rows.take(shard), *stored), shards))
+
+        def submit(actor: Any, shard: np.ndarray) -> Any:
+            return actor.apply.remote(self._state, function, rows.take(shard), *stored)
+
+        results = list(ActorPool(self.actors).map(submit, shards))
         return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
 
 
 @contextmanager
 def shard_actors(state: Any, count: int) -> Iterator[Shards]:
     """`count` actors that each hold `state` and take one CPU. More actors than CPUs would wait for ever."""
-    holder = ray.remote(num_cpus=1, max_restarts=2, max_task_retries=2)(_Holder)
-    stored = ray.put(state)
-    actors = [holder.remote(stored) for _ in range(count)]
+    shard = ray.remote(num_cpus=1, max_restarts=2, max_task_retries=2)(_Shard)
+    actors = [shard.remote() for _ in range(count)]
     try:
-        yield Shards(actors)
+        yield Shards(state, actors)
     finally:
         for actor in actors:
             ray.kill(actor)

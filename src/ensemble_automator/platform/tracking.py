@@ -85,7 +85,9 @@ class Tracker:
     def __init__(self, uri: str, experiment: str) -> None:
         database = sqlite_file(uri)
         with _opening(uri) as self._client:
-            self.experiment_id = self._open(experiment, database and (database.parent / "mlflow-artifacts").as_uri())
+            self.experiment_id = self._open(
+                experiment, (database.parent / "mlflow-artifacts").as_uri() if database else None
+            )
 
     def _open(self, name: str, artifacts: str | None) -> str:
         found = self._client.get_experiment_by_name(name)

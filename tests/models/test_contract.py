@@ -1,0 +1,85 @@
+"""What every family of models must do, and the ensemble's weights."""
+
+import pickle
+import time
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ensemble_automator.data.schema import Column
+from ensemble_automator.experiments.portfolio import candidate
+from ensemble_automator.experiments.standings import PATIENCE, Standings
+from ensemble_automator.experiments.trial import Fit, Order, TrainingRows, Trial, run_trial
+from ensemble_automator.models.encoding import Encoded, Encoder
+from ensemble_automator.models.ensemble import choose_weights
+
+FAMILIES = pytest.mark.parametrize("number", [0, 1, 2], ids=["linear", "lightgbm", "mlp"])
+
+
+def training_rows(n_outputs):
+    x = np.random.default_rng(0).normal(size=(300, 3)).astype(np.float32)
+    target = x[:, 0].astype(float) if n_outputs == 1 else np.digitize(x[:, 0], [0, 0.7][: n_outputs - 1])
+    if n_outputs == 5:
+        target[0] = 3  # a class of one row, beside class 4 with none
+    return TrainingRows(Encoded(x, x, []), target, np.arange(300) % 3, n_outputs, 0.0, 1.0, 100, 0.9)
+
+
+@FAMILIES
+@pytest.mark.parametrize("n_outputs", [1, 2, 3, 5])
+def test_a_model_learns_repeats_and_ignores_its_batch(number, n_outputs):
+    rows, order = training_rows(n_outputs), Order(number, candidate(number, 0, 300), seed=0)
+    trial, fit = run_trial(rows, order)
+    assert trial.metrics["r2" if n_outputs == 1 else "accuracy"] > 0.9
+    assert len(trial.bins) == 10
+    assert np.array_equal(run_trial(rows, order)[1].out_of_fold, fit.out_of_fold)
+    model = pickle.loads(pickle.dumps(fit.models[0]))
+    outputs = model(rows.encoded)
+    assert outputs.shape == (300, n_outputs)
+    assert model(rows.encoded.take([7])) == pytest.approx(outputs[[7]], abs=1e-12)
+    assert model(rows.encoded.take([])).shape == (0, n_outputs)
+    assert n_outputs == 1 or outputs.sum(axis=1) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_a_trial_cut_short_by_the_clock_repeats_without_one(number):
+    rows, order = training_rows(2), Order(number, candidate(number, 0, 300), seed=0)
+    trial, cut = run_trial(rows, replace(order, deadline=time.time() + 0.01))
+    assert any(trial.stopped_at)
+    assert np.array_equal(run_trial(rows, replace(order, steps=trial.stopped_at))[1].out_of_fold, cut.out_of_fold)
+
+
+def test_the_opening_has_every_family_and_the_three_layer_network():
+    assert [candidate(n, 0, 300).name for n in range(3)] == ["linear", "LightGBM, 15 leaves", "MLP, 3 layers of 64"]
+    assert candidate(9, 0, 300) == candidate(9, 0, 300) != candidate(9, 1, 300)
+
+
+def test_weights_go_to_models_whose_errors_cancel():
+    weights, loss = choose_weights([np.full((5, 1), value) for value in (1.0, -1.0, 9.0)], np.zeros(5))
+    assert (weights.tolist(), loss) == ([0.5, 0.5, 0], 0)
+
+
+def test_standings_ignore_the_order_of_finishing_and_notice_a_stall():
+    rng = np.random.default_rng(0)
+    outputs = [rng.normal(size=(50, 1)) for _ in range(20)]
+    results = [(Trial(n, candidate(n, 0, 50), float((o**2).mean())), Fit([], o)) for n, o in enumerate(outputs)]
+    forwards, backwards, flat = (Standings(np.zeros(50)) for _ in range(3))
+    for first, last in zip(results, results[::-1], strict=True):
+        forwards.add(*first)
+        backwards.add(*last)
+    assert forwards.weights == backwards.weights
+    for n in range(PATIENCE + 1):
+        assert not flat.stalled
+        flat.add(replace(results[0][0], number=n), results[0][1])
+    assert flat.stalled
+
+
+def test_the_encoder_copes_with_values_that_training_never_had():
+    columns = [Column("x", "number"), Column("c", "category")]
+    encoder = Encoder.from_rows(pd.DataFrame({"x": [0.0, 1, 2], "c": ["Red", "Red", "Blue"]}), columns)
+    readable = encoder.readable(pd.DataFrame({"x": [np.nan, 1e99, 1], "c": ["RED", "Green", None]}))
+    dense = encoder.encode(readable).dense
+    assert dense[:, 1:].tolist() == [[1, 0], [0, 0], [0, 0]]
+    assert dense[:, 0] == pytest.approx([0, 2 / np.std([0, 1, 2]), 0])
+    assert encoder.unseen(readable)["c"].tolist() == ["Green"]

@@ -1,0 +1,66 @@
+"""The report and the MLflow UI, in a real browser."""
+
+import subprocess
+
+import numpy as np
+import pytest
+from commands import AUTOMATOR, plain_environment
+from playwright.sync_api import expect
+from tables import customers
+
+import ensemble_automator as ea
+
+
+def opened(browser, run, width=900):
+    page, trouble = browser.new_page(viewport={"width": width, "height": 900}), []
+    address = (run.path / "report.html").as_uri()
+    page.on("request", lambda request: request.url != address and trouble.append(request.url))
+    page.on("console", lambda message: trouble.append(message.text))
+    page.goto(address)
+    assert trouble == []
+    return page
+
+
+@pytest.mark.parametrize(("fixture", "figures"), [("classified", 4), ("regressed", 3)])
+@pytest.mark.parametrize("width", [900, 380])
+def test_the_report_stands_alone_and_puts_words_first(browser, request, fixture, figures, width):
+    run = request.getfixturevalue(fixture)
+    page = opened(browser, run, width)
+    assert f"{run.metrics['coverage']:.1%}" in page.locator(".finding", has_text="Coverage").inner_text()
+    boxes = [figure.bounding_box() for figure in page.locator("figure svg").all()]
+    assert len(boxes) == figures
+    assert all(box["height"] > 50 and box["y"] > page.locator(".finding").last.bounding_box()["y"] for box in boxes)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert run.equations.query("pick")["equation"].item() in " ".join(page.locator(".equation").inner_text().split())
+    page.get_by_text("The bins as a table").click()
+    expect(page.locator("#bin-table tr:visible")).to_have_count(11)
+
+
+def test_users_text_stays_text(browser, cluster, capsys):
+    column, label = "<img src=x> [/bold] \x1b[2J", "</text><script>$\\frac$ 猫"
+    frame = customers().drop(columns="spend").rename(columns={"age": column, "churn": "<b>y</b>"})
+    frame["<b>y</b>"] = np.where(frame["<b>y</b>"] == "yes", label, "=1+1")
+    run = ea.run(frame, "<b>y</b>", trials=1)
+    page = opened(browser, run)
+    assert page.locator("script, img").count() == 0
+    assert page.locator("h1").inner_text() == "Predicting <b>y</b>"
+    assert "<img src=x>" in page.locator(".equation").inner_text()
+    assert page.locator("svg text", has_text=label).count() == 1
+    printed = capsys.readouterr().out
+    assert "[/bold]" in printed
+    assert "\x1b" not in printed
+    assert ",=1+1" not in (run.path / "predictions.csv").read_text()
+
+
+def test_the_ui_link_opens_on_the_runs(browser, classified, workspace):
+    with subprocess.Popen(
+        [*AUTOMATOR, "ui"], cwd=workspace, env=plain_environment(), stdout=subprocess.PIPE, text=True
+    ) as ui:
+        try:
+            page = browser.new_page(viewport={"width": 1400, "height": 2000})
+            page.route(lambda url: not url.startswith("http://127.0.0.1"), lambda route: route.abort())
+            page.goto(ui.stdout.readline().split()[-1])
+            page.get_by_role("link", name=classified.path.name, exact=True).click(timeout=60_000)
+            expect(page.get_by_text("accuracy_confident_half").first).to_be_visible(timeout=30_000)
+        finally:
+            ui.terminate()

@@ -1,0 +1,113 @@
+"""The command's own Ray: quiet, private and gone afterwards. And a cluster, where there is one."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+from commands import AUTOMATOR, automator, descendants, names, namespace_command, plain_environment, survivors
+
+SUPPORT = Path(__file__).parents[1] / "support"
+
+
+@pytest.fixture
+def scratch():
+    with tempfile.TemporaryDirectory(dir="/tmp") as short:  # Ray's socket paths must be short
+        yield Path(short)
+
+
+@pytest.fixture
+def isolated(tmp_path, scratch):
+    """Runs `automator` under a script from support/, in a network and a home of its own."""
+    if not (prefix := namespace_command()):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs unshare and ip, and leave to make a network")
+    (tmp_path / "home").mkdir()
+    environment = plain_environment(HOME=tmp_path / "home", RAY_TMPDIR=scratch)
+
+    def run(script, *arguments):
+        command = [*prefix, sys.executable, SUPPORT / script, *AUTOMATOR, *arguments]
+        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
+def test_a_default_run_and_the_ui_are_quiet(isolated, tmp_path, scratch):
+    run, ui = (json.loads(isolated("watch_network.py", *arguments)) for arguments in (["run", "demo"], ["ui"]))
+    for seen in (run, ui):
+        assert seen["counter_works"]
+        assert (seen["packets"], seen["proxied"], seen["left"]) == (0, [], [])
+        assert set(seen["listening"]) <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+    assert (run["status"], run["stderr"], ui["page"], ui["stderr"]) == (0, "", 200, "Stopped.\n")
+    assert run["processes"] >= 4
+    summary = run["stdout"][run["stdout"].index("Results on") :]
+    assert len(summary.splitlines()) <= 24
+    assert all(word in summary for word in ("Accuracy", "Coverage", "Confident half", "log-odds", "report.html"))
+    assert not any(noise in run["stdout"] for noise in ("INFO", "WARN", "pid=", "Trial "))
+    assert not list(scratch.iterdir())
+    assert {path.name for path in (tmp_path / "home").iterdir()} <= {".cache", ".config"}
+
+
+def test_a_running_head_is_used_and_left_running_and_its_gpu_goes_to_the_trials(isolated, tmp_path):
+    from mlflow import MlflowClient
+
+    printed = isolated("with_head.py", "run", "demo", "--trials", "3", "--out", "run")
+    assert "2 workers with GPUs in the Ray cluster at" in printed
+    place = json.loads((tmp_path / "run" / "run.json").read_text())["mlflow"]
+    assert len(MlflowClient(place["uri"]).search_runs([place["experiment_id"]], "params.gpu = 'True'")) == 3
+
+
+@pytest.mark.parametrize(
+    ("moment", "stop", "status"),
+    [("raylet", signal.SIGINT, 130), ("ray::_Worker", signal.SIGINT, 130), ("ray::_Worker", signal.SIGTERM, 143)],
+)
+def test_stopping_a_run_leaves_nothing_behind(tmp_path, scratch, moment, stop, status):
+    with subprocess.Popen(
+        [*AUTOMATOR, "run", "demo", "--trials", "500", "--out", "run"],
+        cwd=tmp_path,
+        env=plain_environment(RAY_TMPDIR=scratch),
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
+    ) as run:
+        try:
+            family, deadline = set(), time.monotonic() + 120
+            while not any(moment in name for name in names(family)):
+                family |= descendants(run.pid)
+                assert run.poll() is None
+                assert time.monotonic() < deadline
+                time.sleep(0.05)
+            os.killpg(run.pid, stop) if stop == signal.SIGINT else run.send_signal(stop)  # Ctrl-C reaches the group
+            while run.poll() is None and time.monotonic() < deadline:
+                family |= descendants(run.pid)
+                time.sleep(0.05)
+        finally:
+            run.kill()
+        assert (run.wait(), run.stderr.read().strip()) == (status, "Stopped.")
+    assert survivors(family) == []
+    assert not (tmp_path / "run").exists()
+    assert not list(scratch.iterdir())
+
+
+def test_a_dead_cluster_is_reported_if_named_and_passed_over_if_merely_stale(tmp_path, scratch, monkeypatch):
+    from ensemble_automator.platform.cluster import running_address
+
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        done = automator("run", "demo", cwd=tmp_path, RAY_ADDRESS=address)
+        assert (done.returncode, "no Ray cluster answers" in done.stderr) == (2, True)
+        (scratch / "ray").mkdir()
+        (scratch / "ray" / "ray_current_cluster").write_text(address)
+        monkeypatch.setenv("RAY_TMPDIR", str(scratch))
+        monkeypatch.delenv("RAY_ADDRESS")
+        assert running_address() is None
