@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ensemble_automator.data.text import NO_QUANTITY, as_text
 
@@ -12,7 +13,30 @@ _PATTERNS = {
     ",": rf"[-+]?(?:\d+|[1-9]\d{{0,2}}(?:[. ']\d{{3}})+)(?:,\d+)?{_EXPONENT}",
 }
 _THOUSANDS = {".": "[, ']", ",": "[. ']"}
+_CLEAR_POINT = r"\.(\d{0,2}|\d{4,})($|[eE])|^-?0?\.|\d{4}\."  # a point that cannot mark thousands
+_USUAL_BLANKS = pa.array(["", "NA", "N/A", "NaN", "nan", "null", "NULL", "?"], pa.large_string())
 _SAMPLE = 5_000
+CODE = r"0\d{2,}"  # as postcodes are: digits, but no quantity
+
+
+def plain_numbers(cells: pd.Series) -> np.ndarray | None:
+    """The fast path: floats, if every cell is empty or a number as a program writes it. None if there is any doubt."""
+    if cells.dtype != "str":
+        return None
+    text = pa.array(cells)
+    text = pc.if_else(pc.is_in(text, _USUAL_BLANKS), None, text)
+    try:
+        values = text.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+
+    def some(within: pa.Array, pattern: str) -> bool:
+        return bool(pc.any(pc.match_substring_regex(within, pattern)).as_py())
+
+    has_point = pc.any(pc.match_substring(text, ".")).as_py()
+    if has_point is None or (has_point and not some(text[:_SAMPLE], _CLEAR_POINT)) or some(text[:_SAMPLE], f"^{CODE}$"):
+        return None
+    return values.to_numpy(zero_copy_only=False)
 
 
 def _bare(text: pd.Series) -> pd.Series:
@@ -34,11 +58,6 @@ def decimal_marks(text: pd.Series) -> set[str]:
 
 def parse_numbers(text: pd.Series, decimal: str) -> pd.Series:
     """Floats from text with no blanks. A cell that is no number becomes NaN; 12% is 0.12."""
-    if decimal == ".":
-        try:
-            return pd.Series(pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False), index=text.index)
-        except pa.ArrowInvalid:
-            pass
     codes, distinct = pd.factorize(text)
     written = pd.Series(distinct)
     bare = _bare(written)

@@ -7,7 +7,7 @@ import pandas as pd
 from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype
 
 from ensemble_automator.data.dates import DateOrder, look_like_dates
-from ensemble_automator.data.numbers import decimal_marks, parse_numbers, quantities
+from ensemble_automator.data.numbers import CODE, decimal_marks, parse_numbers, quantities
 from ensemble_automator.data.table import Table, holds_numbers
 from ensemble_automator.data.text import BLANKS, as_text, cased_codes
 from ensemble_automator.errors import InputError, listing, suggestion
@@ -34,13 +34,14 @@ class Column:
         return as_text(table.cells[name], tuple(blank for blank in BLANKS if not (self.keep_na and blank == "na")))
 
 
-def kind_of(cells: pd.Series) -> Kind:
+def kind_of(table: Table, name: str) -> Kind:
     """A column with nine numbers or dates in ten is of that kind, so that a stray cell is reported, not absorbed."""
+    cells = table.cells[name]
     if is_datetime64_any_dtype(cells):
         return "date"
     if is_bool_dtype(cells) or isinstance(cells.dtype, pd.CategoricalDtype):
         return "category"
-    if holds_numbers(cells):
+    if holds_numbers(cells) or table.plain_numbers(name) is not None:
         return "number"
     text = quantities(cells)
     text = text.iloc[:: len(text) // _SAMPLE + 1]
@@ -50,14 +51,14 @@ def kind_of(cells: pd.Series) -> Kind:
     if look_like_dates(text).mean() >= 0.9:
         return "date"
     is_number = parse_numbers(distinct, max(decimal_marks(distinct), default=".")).notna()
-    is_code = distinct.str.fullmatch(r"0\d{2,}").any()  # as postcodes are
+    is_code = distinct.str.fullmatch(CODE).any()
     # A stray among few values, such as 0, 1 and "yes", shows in the rows but not among the distinct values.
     mostly = is_number.mean() >= 0.9 or text.isin(distinct[is_number]).mean() >= 0.99
     return "number" if mostly and not is_code else "category"
 
 
 def infer_column(table: Table, name: str, kind: Kind | None = None, keep_case: bool | None = None) -> Column:
-    kind = kind or kind_of(table.cells[name])
+    kind = kind or kind_of(table, name)
     if kind == "date":
         return Column(name, kind, date_order=table.date_order(name))
     if kind == "number":

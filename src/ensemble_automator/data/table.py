@@ -9,10 +9,11 @@ import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype, is_timedelta64_dtype
 
 from ensemble_automator.data.dates import DateOrder, date_orders, parse_dates
-from ensemble_automator.data.numbers import decimal_marks, parse_numbers, quantities
+from ensemble_automator.data.numbers import decimal_marks, parse_numbers, plain_numbers, quantities
 from ensemble_automator.data.text import name_key
 from ensemble_automator.errors import InputError, listing, suggestion
 
+LARGEST = 1e100  # beyond this, squares and cubes overflow
 UNNAMED = "Unnamed: "  # pandas names such columns so, and files carry the name on
 
 
@@ -66,15 +67,22 @@ class Table:
     def numbers(self, column: str, advice: str = "Correct the cell or leave it empty.") -> pd.Series:
         """Floats, with NaN for blanks. Any other cell is refused."""
         cells = self.cells[column]
+        written = np.zeros(len(cells), bool)  # text that must turn out to be a number
         if holds_numbers(cells):
             cells = cells.dt.total_seconds() if is_timedelta64_dtype(cells) else cells
-            values = pd.Series(cells.to_numpy(dtype=np.float64, na_value=np.nan)).dropna()
+            values = cells.to_numpy(dtype=np.float64, na_value=np.nan)
+        elif (plain := self.plain_numbers(column)) is not None:
+            values = plain
         else:
             text = quantities(cells)
-            values = parse_numbers(text, self._decimal(column, text))
-        if (wrong := ~(values.abs() < 1e100)).any():  # beyond this, squares and cubes overflow
-            self.refuse(column, wrong.idxmax(), f"is not a finite number. {advice}")
-        return self._in_place(values)
+            values = np.full(len(cells), np.nan)
+            values[text.index], written[text.index] = parse_numbers(text, self._decimal(column, text)), True
+        if (wrong := (written & np.isnan(values)) | (np.abs(values) > LARGEST)).any():
+            self.refuse(column, int(wrong.argmax()), f"is not a finite number. {advice}")
+        return pd.Series(values, index=self.cells.index)
+
+    def plain_numbers(self, column: str) -> np.ndarray | None:
+        return None if self.options.decimal == "," else plain_numbers(self.cells[column])
 
     def _decimal(self, column: str, text: pd.Series) -> str:
         if self.options.decimal:
@@ -124,7 +132,4 @@ class Table:
         times = parse_dates(quantities(cells), self.date_order(column, usual))
         if times.isna().any():
             self.refuse(column, times.isna().idxmax(), "is not a date. Write it as 2024-12-31 or leave it empty.")
-        return self._in_place(times)
-
-    def _in_place(self, by_position: pd.Series) -> pd.Series:
-        return by_position.reindex(pd.RangeIndex(len(self.cells))).set_axis(self.cells.index)
+        return times.reindex(pd.RangeIndex(len(cells))).set_axis(cells.index)

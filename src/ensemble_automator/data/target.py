@@ -45,7 +45,7 @@ class Target:
 def infer_target(table: Table, name: str, task: TaskKind | None, keep_case: bool | None) -> Target:
     if name in table.repeated:
         raise InputError(f"{table.name} has more than one column called {name!r}. Rename all but the target.")
-    kind = "number" if task == "regression" else kind_of(table.cells[name])
+    kind = "number" if task == "regression" else kind_of(table, name)
     if kind == "date" and not task:
         raise InputError(f"The target {name!r} holds dates. Predict a number of days, or pass --task classification.")
     column = infer_column(table, name, "number" if kind == "number" else "category", keep_case)

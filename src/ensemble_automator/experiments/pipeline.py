@@ -50,7 +50,7 @@ def run(source: Source, settings: dict[str, Any], *, started: float, dry_run: bo
 def _closing_seconds(data: Dataset) -> float:
     """Roughly what follows the sweep, apart from the models' forward pass, which the trials measure."""
     classes, width = max(len(data.target.classes), 1), len(data.schema.features)
-    return 9 + 0.08 * classes + min(width, 200) * 0.01 + 2e-4 * len(data.test) + 5e-8 * len(data.train) * width
+    return 8.5 + 0.06 * classes + 0.002 * width + 6e-5 * len(data.test) + 5e-8 * len(data.train) * width
 
 
 def _experiment(plan: Plan, terminal: Terminal, started: float) -> Results:

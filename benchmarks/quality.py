@@ -1,0 +1,36 @@
+"""Default runs on the real tables: ten seeds of loans, and one of each other. Needs AUTOMATOR_DATA."""
+
+import os
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+import pandas as pd
+
+import ensemble_automator as ea
+
+TABLES = {
+    "loans/train.csv": ("Loan_Status", 10),
+    "credit_default/credit_default.csv": ("default_payment_next_month", 1),
+    "letters/letters.csv": ("letter", 1),
+    "concrete/concrete.csv": ("strength", 1),
+    "power_plant/power_plant.csv": ("EP", 1),
+}
+SHOWN = ["accuracy", "accuracy_confident_half", "r2", "coverage", "set_size", "interval_width", "fidelity"]
+
+
+def measure(path, target, seed):
+    run = ea.run(path, target, seed=seed, quiet=True)
+    figures = {name: run.metrics[name] for name in SHOWN if name in run.metrics}
+    if (run.path / "classes.csv").exists():
+        classes = pd.read_csv(run.path / "classes.csv").set_index("class")["coverage"]
+        figures |= {f"coverage of {label}": share for label, share in classes.nsmallest(2).items()}
+    return figures | {"trials": len(run.leaderboard), "seconds": run.metrics["seconds"]["total"]}
+
+
+if __name__ == "__main__":
+    data = Path(os.environ["AUTOMATOR_DATA"]).resolve()
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        for file, (target, seeds) in TABLES.items():
+            runs = pd.DataFrame(measure(data / file, target, seed) for seed in range(seeds))
+            print(f"\n{file}\n{runs.agg(['mean', 'std']).T.dropna(axis=1).round(3)}", flush=True)
