@@ -6,11 +6,12 @@ import io
 import os
 import signal
 import sys
+import time
 import warnings
 from pathlib import Path
 from typing import Annotated, Any, Literal, NoReturn
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 from pydantic import ValidationError
 
 from ensemble_automator import api
@@ -84,6 +85,7 @@ def predict(
         How to read 01/02/2024: by default as at training.
     """
     from ensemble_automator.data.writers import check_destination, to_csv, write_table
+    from ensemble_automator.experiments.folder import RUN_TABLES
 
     # LightGBM loads scikit-learn if it can, for wrappers that are not used here. That would double the time taken.
     sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
@@ -91,8 +93,8 @@ def predict(
         check_destination(out)
         if out.exists() and data.exists() and out.samefile(data):
             raise InputError(f"--out would overwrite {data}, the data itself. Name another file.")
-        if out.exists() and (out.parent / "run.json").exists():
-            raise InputError(f"--out would overwrite {out}, which is in a run folder. Name another file.")
+        if out.name in RUN_TABLES and (out.parent / "run.json").exists():
+            raise InputError(f"--out would overwrite {out}, which is part of a run. Name another file.")
     answers = api.load(run).predict(
         data, coverage, details=details, sheet=sheet, decimal=decimal, date_order=date_order
     )
@@ -130,6 +132,37 @@ def _show_warning(message: Warning | str, category: type[Warning], *where: Any, 
         print(printable(f"Warning: {message}"), file=sys.stderr)
 
 
+def _stop_on_signals() -> list[tuple[int, float]]:
+    """Unwind on Ctrl-C, `kill` or a closed terminal, so that child processes are ended. Returns the signals so far."""
+    received: list[tuple[int, float]] = []
+
+    def stop(number: int, frame: object) -> None:
+        if not received or time.monotonic() - received[-1][1] > 5:  # an impatient repeat would cut the clean-up short
+            received.append((number, time.monotonic()))
+            raise KeyboardInterrupt
+
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as under nohup
+            signal.signal(getattr(signal, name), stop)
+    return received
+
+
+def _dispatch() -> None:
+    try:
+        command, bound, _ = app.parse_args(exit_on_error=False, print_error=False)
+        command(*bound.args, **bound.kwargs)
+    except UnusedCliTokensError as error:
+        _fail(f"Error: {error} Quote a name that has spaces, and repeat an option for each of several columns.", 2)
+    except CycloptsError as error:
+        cause = error.__cause__
+        _fail(f"Error: {describe(cause) if isinstance(cause, ValidationError) else error}", 2)
+    except InputError as error:
+        _fail(f"Error: {error}", 2)
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+
+
 def main() -> None:
     # Loading the libraries makes millions of objects and little garbage; collecting as usual costs a run seconds.
     gc.set_threshold(200_000)
@@ -137,16 +170,10 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     warnings.showwarning = _show_warning
-    signal.signal(signal.SIGTERM, lambda *_: _fail("Stopped.", 143))  # unwinds, so that child processes are ended
+    received = _stop_on_signals()
     try:
-        command, bound, _ = app.parse_args(exit_on_error=False, print_error=False)
-        command(*bound.args, **bound.kwargs)
-    except CycloptsError as error:
-        cause = error.__cause__
-        _fail(f"Error: {describe(cause) if isinstance(cause, ValidationError) else error}", 2)
-    except InputError as error:
-        _fail(f"Error: {error}", 2)
-    except KeyboardInterrupt:
-        _fail("Stopped.", 130)
-    except BrokenPipeError:  # as after `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _dispatch()
+    except BaseException:  # Ray may turn the interruption into an error of its own
+        if not received:
+            raise
+        _fail("Stopped.", 128 + received[0][0])

@@ -39,6 +39,8 @@ def test_what_is_left_out_and_why():
         same=3,
         churn_number=lambda f: (f.churn == "yes") * 1,
         paid=rng.permutation(100_000)[:400],
+        price_index=rng.permutation(100_000)[:400],
+        reynolds_number=rng.permutation(100_000)[:400],
         store_id=np.arange(400) % 5,
     )
     data = prepared(frame, ignore=["SPEND"])
@@ -62,6 +64,9 @@ def test_what_is_left_out_and_why():
         (["NA", "EU"], ["EU", "NA"]),
         (["001", "002"], ["001", "002"]),
         (["1", "2", "3+"], ["1", "2", "3+"]),
+        (["3G", "4G"], ["3G", "4G"]),
+        (["1.1", "1.10", "2.0"] + ["1.1"] * 397, ["1.1", "1.10", "2.0"]),
+        (["Na", "K"], ["K", "Na"]),
         (list(range(20)), list(range(20))),
         (list(range(100, 130)), []),
         ([0.1, 0.2, 0.3], []),
@@ -75,6 +80,8 @@ def test_task_and_classes(labels, classes):
 def test_the_task_can_be_overridden():
     assert prepared(customers().assign(churn=np.arange(400) % 5), task="regression").target.task == "regression"
     assert len(prepared(customers(), target="age", task="classification").target.classes) == 62
+    unknown = customers().assign(churn=np.resize(["0", "1", "unknown"], 400))
+    assert prepared(unknown, categorical=["churn"]).target.classes == ["0", "1", "unknown"]
 
 
 def test_labels_that_may_differ_in_case_on_purpose_are_asked_about():
@@ -120,6 +127,14 @@ def test_time_puts_the_latest_rows_last_and_keeps_a_moment_whole():
     assert train.max() < calibration.min() <= calibration.max() < test.min()
 
 
+def test_copies_of_a_row_stay_together_unless_rows_repeat_by_chance():
+    data = prepared(pd.concat([customers(100).drop(columns="customer_id")] * 5))
+    assert [part.features.index.nunique() for part in parts(data)] == [60, 20, 20]
+    assert len(set(zip(data.train.features.index, data.folds, strict=True))) == 60
+    few_values = prepared(customers()[["age", "churn"]])
+    assert ([len(part) for part in parts(few_values)], few_values.notes) == ([240, 80, 80], [])
+
+
 def test_a_test_file_supplies_all_the_test_rows():
     data = prepared(customers(), test=customers(50, seed=1))
     assert [len(part) for part in parts(data)] == [300, 100, 50]
@@ -144,6 +159,7 @@ def test_a_test_file_supplies_all_the_test_rows():
         (customers(), {"test": customers().drop(columns="churn")}, "automator predict"),
         (customers(), {"test": customers().assign(churn="maybe")}, "'maybe' is not among the classes"),
         (customers(), {"test": customers(), "groups": "customer_id"}, "in both"),
+        (customers(), {"test": customers()[:50]}, "50 of the 50 test rows"),
         (pd.concat([customers(), customers()["churn"]], axis=1), {}, "more than one column"),
     ],
 )

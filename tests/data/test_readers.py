@@ -7,12 +7,13 @@ import pandas as pd
 import pytest
 
 from ensemble_automator import InputError
-from ensemble_automator.data.readers import MAX_COLUMNS, read_table
-from ensemble_automator.data.schema import Column, Schema
+from ensemble_automator.data.header import MAX_COLUMNS
+from ensemble_automator.data.readers import read_table
+from ensemble_automator.data.schema import Column, Schema, infer_column
 from ensemble_automator.data.table import ReadOptions
 
 CLEAN = "city,amount,day\nZürich,1234.5,2024-01-31\nSão Paulo,-7.25,2024-02-01\n,,\nX,,\n"
-SCHEMA = Schema("y", [Column("city", "category"), Column("amount", "number"), Column("day", "date")], [])
+SCHEMA = Schema("y", [Column("city", "category"), Column("amount", "number"), Column("day", "date")], [], [])
 EXPECTED = pd.DataFrame(
     {
         "city": ["Zürich", "São Paulo", "X"],
@@ -40,6 +41,10 @@ FORMS = {
     "thousands point": SEMICOLONS.replace("1234", "1.234"),
     "thousands comma": CLEAN.replace("1234.5", '"$1,234.50"').replace("-7.25", "($7.25)"),
     "units": CLEAN.replace("1234.5", "1234.5 kg").replace("-7.25", "−7.25 kg"),
+    "currency code": CLEAN.replace("1234.5", "USD 1234.5").replace("-7.25", "USD -7.25"),
+    "two-word unit": CLEAN.replace("1234.5", "1234.5 sq ft").replace("-7.25", "-7.25 sq ft"),
+    "comment": CLEAN + "# exported on Monday\n",
+    "short years": CLEAN.replace("2024-01-31", "31-Jan-24").replace("2024-02-01", "01Feb2024"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "title": "Sales, by city\n\n" + CLEAN,
@@ -108,6 +113,54 @@ def test_a_day_and_month_are_never_swapped_to_fit(tmp_path):
         table_of(tmp_path, "x,y\n31/01/2024,1\n30/01/2024,1\n01/31/2024,1\n").dates("x")
 
 
+@pytest.mark.parametrize(
+    ("trained", "later", "expected"),
+    [
+        ("x;y\n1.234,5;1", "x\ty\n84.361\t1", 84361),
+        ("x;y\n1.234,5;1", "x,y\n84.36,1", 84.36),
+        ("x;y\n1.234,5;1", "x,y\n84.361,1", "--decimal"),
+        ("x,y\n80 kg,1", "x,y\n81,1", 81),
+        ("x,y\n80 kg,1", "x,y\n176 lb,1", "is in 'lb', but the model learnt it in 'kg'"),
+        ("x,y\n10%,1", "x,y\n0.12,1", 0.12),
+        ("x,y\n10%,1", "x,y\n12,1", "no percent sign"),
+        ("x,y\n10,1", "x,y\n12%,1", "without it"),
+        ("x,y\n0:01:30,1", "x,y\n1 days 00:00:01,1", 86401),
+        ("x,y\n31/01/2024,1", "x,y\n05/03/45,1", pd.Timestamp("1945-03-05")),
+        ("x,y\n01/2020,1", "x,y\n05-Mar-45,1", pd.Timestamp("1945-03-05")),
+        ("x,y\n9999-12-31,1", "x,y\nJan-20,1", pd.Timestamp("2020-01-01")),
+    ],
+)
+def test_a_later_file_is_read_as_the_training_file_was(tmp_path, trained, later, expected):
+    table = table_of(tmp_path, trained)
+    column = infer_column(table, "x")
+    assert column.read(table).notna().all()
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            column.read(table_of(tmp_path, later))
+    else:
+        assert column.read(table_of(tmp_path, later)).tolist() == [expected]
+
+
+def test_a_change_of_date_order_is_noted(tmp_path):
+    table = table_of(tmp_path, "x,y\n03/11/2023,1\n11/13/2023,1\n")
+    assert table.dates("x", usual="day-first").iloc[0] == pd.Timestamp("2023-03-11")
+    assert "was day-first at training" in table.notes[0]
+
+
+def test_a_company_called_total_is_a_row(tmp_path):
+    assert table_of(tmp_path, "x,y\nShell,5\nBP,3\nTotal,4\n").cells["x"].tolist() == ["Shell", "BP", "Total"]
+
+
+def test_whole_numbers_from_a_workbook_stay_whole(tmp_path):
+    pd.DataFrame({"x": [1001, 1002], "y": 1}).to_excel(tmp_path / "t.xlsx", index=False)
+    assert read_table(tmp_path / "t.xlsx", ["x"], ReadOptions()).cells["x"].astype("str").tolist() == ["1001", "1002"]
+
+
+def test_a_mistyped_option_is_refused():
+    with pytest.raises(InputError, match="'day-first'"):
+        ReadOptions(date_order="dayfirst")
+
+
 def test_quoted_separators_and_line_breaks_stay_in_their_cell(tmp_path):
     assert table_of(tmp_path, 'x,y\n"a|b|c,\nd;e",1\n').cells["x"].tolist() == ["a|b|c,\nd;e"]
 
@@ -124,6 +177,10 @@ def test_blank_and_repeated_names(tmp_path):
         ("t.csv", b"city,amount,day\n\nA,lots,\n", "row 3, column 'amount': 'lots'"),
         ("t.csv", b"city,amount,day\nA,inf,\n", "'inf' is not a finite number"),
         ("t.csv", b"city,amount,day\nA,1,2024-02-30\n", "'2024-02-30' is not a date"),
+        ("t.csv", b'city,amount,day\nA,1,\nB,2,"x\nC,3,\nD,4,\n', "row 3: a double quote is not closed"),
+        ("t.csv", b"city,amount,day\n#1,1,\n#2,2,\n#3,3\n", "row 4: 2 cells"),
+        ("t.csv", b"city,amount,day\nA,$1,\nB,$2,\nC,\xc2\xa33,\n", "row 4.*not a finite number"),
+        ("t.csv", b"city,amount,day,amount\nA,1,,2\n", "more than one column called 'amount'"),
         ("t.csv", b"city,amuont,day\nA,1,\n", "lacks 'amount'.*Did you mean 'amuont'"),
         ("t.csv", bytes(range(256)) * 9 + b"\x81", "not text"),
         ("t.csv", b"a," * MAX_COLUMNS + b"b", "limit"),

@@ -35,6 +35,7 @@ def test_a_written_config_reads_back_the_same(tmp_path, name):
         ("source: a.csv\ntirals: 3", "Did you mean 'trials'"),
         ("source: a.csv\ncoverage: 90", "write 0.9"),
         ("source: a.csv\ntrials: 0", "trials cannot be"),
+        ("source: a.csv\nignore: a\nignore: b", "twice"),
         ("target: y", "names no data file"),
         ("- a", "must hold settings"),
         ("a: [", "not valid YAML"),

@@ -18,6 +18,7 @@ from ensemble_automator.experiments.scoring import assess_test_rows, score_calib
 from ensemble_automator.experiments.sweep import sweep
 from ensemble_automator.experiments.trial import TrainingRows
 from ensemble_automator.models.encoding import Encoded
+from ensemble_automator.platform.cluster import connect
 from ensemble_automator.platform.shards import shard_actors
 
 pytestmark = pytest.mark.usefixtures("cluster")
@@ -109,12 +110,26 @@ def test_sharded_scores_equal_unsharded_ones(request, fixture, target, monkeypat
 
 def test_shards_run_in_separate_actors_that_survive_being_killed():
     def work(state, rows):
+        time.sleep(2 * (rows[0] == 0))  # long enough for the other actor to start
         return {"sum": state + rows, "pid": np.full(len(rows), os.getpid())}
 
     with shard_actors(100, 2) as shards:
         assert len(set(shards.map(work, np.arange(10))["pid"]) - {os.getpid()}) == 2
         ray.kill(shards.actors[0], no_restart=False)
         assert shards.map(work, np.arange(10))["sum"].tolist() == list(range(100, 110))
+
+
+def test_an_actor_that_gets_no_cpu_holds_nothing_up():
+    with shard_actors(1, 3) as shards:
+        assert shards.map(lambda state, rows: {"sum": state + rows}, np.arange(6))["sum"].tolist() == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_busy_cluster_is_waited_for():
+    busy, waits = ray.remote(num_cpus=2)(lambda: time.sleep(4)).remote(), []
+    time.sleep(2)
+    with connect(on_wait=lambda: waits.append(True)) as cluster:
+        assert (waits, cluster.workers) == ([True], 2)
+        assert ray.wait([busy], timeout=0)[0]
 
 
 def test_a_sweep_ends_when_it_stops_improving_and_outlives_a_failed_trial(cluster):
@@ -131,10 +146,9 @@ def test_a_sweep_ends_when_it_stops_improving_and_outlives_a_failed_trial(cluste
         sweep(replace(rows, target=rows.target * np.nan), RunConfig(trials=1), cluster, None, lambda standings: None)
 
 
-def test_groups_a_test_file_and_a_rare_class(tmp_path, capsys):
+def test_groups_a_test_file_and_a_rare_class(capsys):
     frame = customers().assign(clinic=np.arange(400) // 8, churn=lambda f: np.where(f.age > 77, 7, f.churn == "yes"))
-    frame[320:].to_parquet(tmp_path / "test.parquet")
-    run = ea.run(frame[:320], "churn", groups="clinic", test=tmp_path / "test.parquet", trials=1)
+    run = ea.run(frame[:320], "churn", groups="clinic", test=frame[320:], trials=1)
     assert (run.info["classes"], run.info["rows"]["test"]) == ([0, 1, 7], 80)
     assert not run.info["conformal"]["by_class"]
     assert ea.load(run.path).trust.for_sets.parts[0].units == 10

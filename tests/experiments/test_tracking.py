@@ -63,6 +63,13 @@ def test_a_deleted_experiment_and_a_callers_active_run_are_left_alone(tmp_path, 
     assert mlflow.MlflowClient(uri).get_run(run_id).data.metrics == {"odd _name_": 1.0}
 
 
+def test_a_moved_store_writes_nothing_to_its_old_place(tmp_path):
+    Tracker(f"sqlite:///{tmp_path}/old/m.db", "mine")
+    (tmp_path / "old").rename(tmp_path / "new")
+    Tracker(f"sqlite:///{tmp_path}/new/m.db", "mine").log(Entry("run", {}, {}, files=[Path(__file__)]), [])
+    assert [path.relative_to(tmp_path).parts[0] for path in tmp_path.rglob("*.py")] == ["new"]
+
+
 def test_a_dead_server_is_reported_before_training_and_without_its_password(churn_file, tmp_path, monkeypatch):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

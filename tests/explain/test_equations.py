@@ -58,6 +58,12 @@ def test_constant_columns_or_outputs_give_a_constant():
     assert picked(pd.DataFrame({"x": np.ones(500)}), VALUE).terms == []
 
 
+@pytest.mark.parametrize("scale", [1e-60, 1e60])
+def test_extreme_scales(scale):
+    rows, output = ROWS[["size"]] * scale, ROWS["size"].to_numpy() ** 3
+    assert r_squared(output, picked(rows, output)(rows)) > 0.98
+
+
 def test_a_wide_table_is_screened_down_to_the_columns_that_matter():
     rows = pd.DataFrame(rng.normal(size=(300, 400))).add_prefix("x")
     assert str(picked(rows, 1 + 4 * rows["x399"].to_numpy())) == "1 + 4 * x399"

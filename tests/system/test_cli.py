@@ -38,7 +38,7 @@ def test_light_uses_load_no_heavy_library(classified, churn_file):
         ("run data.csv --target churn --trials many", "many"),
         ("run data.csv --target churn --tirals 3", "--trials"),
         ("run data.csv --target churn --out data.csv", "never overwrites"),
-        ("run data.csv --target churn --test data.csv", "training file itself"),
+        ("run data.csv --target churn --test data.csv", "in the training data too"),
         ("predict nowhere data.csv", "not a finished run"),
         ("predict nowhere data.csv --out data.csv", "the data itself"),
         ("ui", "no runs"),

@@ -66,7 +66,12 @@ def test_a_running_head_is_used_and_left_running_and_its_gpu_goes_to_the_trials(
 
 @pytest.mark.parametrize(
     ("moment", "stop", "status"),
-    [("raylet", signal.SIGINT, 130), ("ray::_Worker", signal.SIGINT, 130), ("ray::_Worker", signal.SIGTERM, 143)],
+    [
+        ("raylet", signal.SIGINT, 130),
+        ("ray::_Worker", signal.SIGINT, 130),
+        ("ray::_Worker", signal.SIGTERM, 143),
+        ("ray::IDLE", signal.SIGHUP, 129),
+    ],
 )
 def test_stopping_a_run_leaves_nothing_behind(tmp_path, scratch, moment, stop, status):
     with subprocess.Popen(
@@ -77,7 +82,7 @@ def test_stopping_a_run_leaves_nothing_behind(tmp_path, scratch, moment, stop, s
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
+        preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),  # a background job may inherit it ignored
     ) as run:
         try:
             family, deadline = set(), time.monotonic() + 120

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -13,8 +14,8 @@ TOLERANCE = 1e-12
 
 
 def _miss_rate(coverage: float) -> float:
-    if not 0 < coverage < 1:
-        raise InputError(f"coverage must lie between 0 and 1, such as 0.9, not {coverage}.")
+    if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
+        raise InputError(f"coverage must lie between 0 and 1, such as 0.9, not {coverage!r}.")
     return 1 - coverage + TOLERANCE
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from ensemble_automator.data.text import as_text, keys
 
 _ID_WORDS = {"id", "uuid", "guid", "identifier"}
-_LOOSE_ID_WORDS = {"no", "nr", "number", "code", "key", "ref", "index", "row", "serial", "name"}
+_LOOSE_ID_WORDS = {"no", "nr", "number", "code", "key", "ref", "row", "serial", "name"}
 _JOINED_ID = re.compile(r"(user|customer|cust|client|patient|order|record|row|case|member|account|loan|item)id$")
 _UNIQUE = 0.95
 _MOST_CATEGORIES = 20  # a column named as an ID with no more values than this, such as store_id, is a category
@@ -55,9 +55,11 @@ def unusable(name: str, values: pd.Series) -> Omission | None:
     if distinct < max(_UNIQUE * len(values), _MOST_CATEGORIES) or values.dtype.kind == "M":
         return None
     if values.dtype == "str":
-        return _ID
+        return Omission("it is text that differs in nearly every row, as an ID does", is_id=True)
     words = _words(name)
-    is_named = words[0] == "unnamed" or words[-1] in _LOOSE_ID_WORDS or bool(_JOINED_ID.search(words[-1]))
+    is_loosely_named = words[-1] in _LOOSE_ID_WORDS or bool(_JOINED_ID.search(words[-1]))
+    is_fixed_width = len(f"{values.min():.0f}") == len(f"{values.max():.0f}")  # unlike a Reynolds number
+    is_named = words[0] == "unnamed" or words == ["index"] or (is_loosely_named and (is_fixed_width or len(words) == 1))
     is_counter = distinct == len(values) and np.ptp(values) < 1.1 * distinct and not values.between(1800, 2100).all()
     return _ID if (values % 1 == 0).all() and (is_named or is_counter) else None
 

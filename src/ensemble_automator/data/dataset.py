@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble_automator.data.audit import Omission, named_id, uninformative, unusable
+from ensemble_automator.data.copies import copy_sets
 from ensemble_automator.data.schema import Column, Schema, infer_column
 from ensemble_automator.data.splits import Splits, split
 from ensemble_automator.data.table import UNNAMED, Table
@@ -65,7 +66,7 @@ class Dataset:
 def prepare(table: Table, roles: Roles, *, least_calibration: int, seed: int, test: Table | None = None) -> Dataset:
     roles = _with_exact_names(table, roles)
     rows_read = len(table.cells)
-    target = infer_target(table, roles.target, roles.task, roles.keep_case)
+    target = infer_target(table, roles.target, roles.task, roles.target in roles.categorical, roles.keep_case)
     table, truth = _with_target(table, target)
     groups = _read_groups(table, roles.groups)
     splits = split(
@@ -74,15 +75,17 @@ def prepare(table: Table, roles: Roles, *, least_calibration: int, seed: int, te
         seed=seed,
         groups=groups,
         time=_read_time(table, roles.time),
+        copies=None if roles.groups or roles.time else _copies(table),
         with_test=test is None,
     )
     if len(np.unique(truth[splits.train])) == 1:
         raise InputError(f"Every training row has the same {roles.target!r}: the others all fall after the split.")
 
     columns, features, omitted = _choose_features(table, roles, target, truth, splits)
-    schema = Schema(roles.target, columns, [name for name, omission in omitted.items() if omission.is_id])
+    ids = [name for name, omission in omitted.items() if omission.is_id]
+    schema = Schema(roles.target, columns, ids, sorted(table.repeated))
     rows = Rows(features, schema.read_ids(table), truth, groups)
-    test_rows = rows.take(splits.test) if test is None else _read_test(test, schema, target, roles, groups)
+    test_rows = rows.take(splits.test) if test is None else _read_test(test, schema, target, roles, rows)
     by = [f"{word} {name}" for word, name in (("whole groups of", roles.groups), ("order of", roles.time)) if name]
     return Dataset(
         name=table.name,
@@ -121,6 +124,15 @@ def _with_target(table: Table, target: Target) -> tuple[Table, np.ndarray]:
     truth = target.read(table)
     known = ~np.isnan(truth)
     return replace(table, cells=table.cells[known]), truth[known].astype(np.intp if target.classes else np.float64)
+
+
+def _copies(table: Table) -> np.ndarray:
+    first = copy_sets(table.cells)
+    common = np.bincount(first)[first] > max(10, len(first) // 50)  # a value that is usual, such as all zeros
+    first[common] = np.flatnonzero(common)
+    if repeats := len(first) - len(np.unique(first)):
+        table.notes.append(f"{repeats:,} rows repeat another exactly; copies stay on one side of each split.")
+    return first
 
 
 def _read_groups(table: Table, name: str | None) -> np.ndarray | None:
@@ -190,7 +202,7 @@ def _read_feature(table: Table, name: str, roles: Roles) -> tuple[Column, pd.Ser
     return (None if insisted else unusable(name, values)) or (column, values)
 
 
-def _read_test(table: Table, schema: Schema, target: Target, roles: Roles, seen: np.ndarray | None) -> Rows:
+def _read_test(table: Table, schema: Schema, target: Target, roles: Roles, seen: Rows) -> Rows:
     if not table.matches(roles.target):
         raise InputError(
             f"The test file {table.name} has no column {roles.target!r}. For rows with no answers, use "
@@ -202,9 +214,18 @@ def _read_test(table: Table, schema: Schema, target: Target, roles: Roles, seen:
     if len(truth) < len(table.cells):
         table.notes.append(f"{len(table.cells) - len(truth):,} rows have no target and are left out.")
     groups = _read_groups(labelled, roles.groups)
-    if groups is not None and seen is not None and len(shared := np.intersect1d(groups, seen)):
+    if groups is not None and seen.groups is not None and len(shared := np.intersect1d(groups, seen.groups)):
         raise InputError(
             f"The groups {listing(shared.tolist())} are in both the data and the test file {table.name}, which would "
             "flatter the test. Remove them from one of the two."
         )
-    return Rows(schema.read(labelled), schema.read_ids(labelled), truth, groups)
+    rows = Rows(schema.read(labelled), schema.read_ids(labelled), truth, groups)
+    copied = copy_sets(pd.concat([seen.features, rows.features]))[len(seen) :] < len(seen)
+    if copied.mean() > 0.5:
+        raise InputError(
+            f"{copied.sum():,} of the {len(rows):,} test rows in {table.name} are in the training data too, which "
+            "would flatter the model. Remove them from one of the two, or drop --test."
+        )
+    if copied.any():
+        table.notes.append(f"{copied.sum():,} rows are in the training data too.")
+    return rows

@@ -9,13 +9,16 @@ DateOrder = Literal["day-first", "month-first"]
 _TIME = r"(?:,?[T ]+\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])? ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?)?"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
-_YEAR_FIRST = rf"[12]\d{{3}}(?:[-/.]\d{{1,2}}[-/.]\d{{1,2}}{_TIME}|-(?:0[1-9]|1[0-2]))"
-_NAMED = rf"(?:[A-Za-z]+,? )?(?:{_DAY}[ -]{_MONTH},?[ -](?:\d\d){{1,2}}|{_MONTH}[ -](?:{_DAY},? )?\d{{4}}){_TIME}"
+_YEAR_FIRST = rf"(?:[12]\d{{3}}|9999)(?:[-/.]\d{{1,2}}[-/.]\d{{1,2}}{_TIME}|-(?:0[1-9]|1[0-2]))"
+_NAMED = rf"(?:[A-Za-z]+,? )?(?:{_DAY}[ -]?{_MONTH},?[ -]?|{_MONTH}-)(?:\d\d){{1,2}}{_TIME}"
+_NAME_FIRST = rf"(?:[A-Za-z]+,? )?{_MONTH} (?:{_DAY},? )?\d{{4}}{_TIME}"
 _YEAR_LAST = rf"\d{{1,2}}[-/.]\d{{1,2}}[-/.](?:\d\d){{1,2}}{_TIME}"
+_MONTH_ONLY = r"(?:0[1-9]|1[0-2])/[12]\d{3}"
+_BEFORE_YEAR = r"^((?:[A-Za-z]+,? )?(?:\d\d?[-/.]\d\d?[-/.]|\d\d?[a-z.]{0,2}[ -]?[A-Za-z]{3,9}\.?,?[ -]?|[A-Za-z]{3}-))"
 
 
 def look_like_dates(text: pd.Series) -> pd.Series:
-    return text.str.fullmatch(f"(?:{_YEAR_FIRST}|{_NAMED}|{_YEAR_LAST})")
+    return text.str.fullmatch(f"(?:{_YEAR_FIRST}|{_NAMED}|{_NAME_FIRST}|{_YEAR_LAST}|{_MONTH_ONLY})")
 
 
 def _day_and_month(text: pd.Series) -> pd.DataFrame:
@@ -37,10 +40,10 @@ def parse_dates(text: pd.Series, order: DateOrder | None) -> pd.Series:
     codes, distinct = pd.factorize(text)
     written = pd.Series(distinct)
     written = written.where(look_like_dates(written))
+    for century, decades in (("20", "0-3"), ("19", "4-9")):  # fixed, where the parser's rule moves with today's date
+        written = written.str.replace(rf"{_BEFORE_YEAR}([{decades}]\d)([ ,T]|$)", rf"\g<1>{century}\2\3", regex=True)
     # Year first, since the parser would otherwise quietly swap a day and month that do not fit the order.
     month, day = (2, 1) if order == "day-first" else (1, 2)
-    written = written.str.replace(r"^(\d\d?[-/.]\d\d?[-/.])([0-4]\d)(\D|$)", r"\g<1>20\2\3", regex=True)
-    written = written.str.replace(r"^(\d\d?[-/.]\d\d?[-/.])([5-9]\d)(\D|$)", r"\g<1>19\2\3", regex=True)
     written = written.str.replace(r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})", rf"\3-\{month}-\{day}", regex=True)
     times = pd.to_datetime(written, format="ISO8601", utc=True, errors="coerce").dt.as_unit("us")
     rest = written[times.isna() & ~written.str.match(r"\d{4}\D(?:1[3-9]|[2-9]\d)")].dropna()

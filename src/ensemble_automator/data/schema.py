@@ -8,7 +8,7 @@ from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype
 
 from ensemble_automator.data.dates import DateOrder, look_like_dates
 from ensemble_automator.data.numbers import CODE, decimal_marks, parse_numbers, quantities
-from ensemble_automator.data.table import Table, holds_numbers
+from ensemble_automator.data.table import ADVICE, Table, holds_numbers
 from ensemble_automator.data.text import BLANKS, as_text, cased_codes
 from ensemble_automator.errors import InputError, listing, suggestion
 
@@ -20,18 +20,32 @@ _SAMPLE = 10_000
 class Column:
     name: str
     kind: Kind
+    # How the training file wrote it, for later files that leave that open or differ:
+    decimal: str | None = None
+    unit: str = ""
     date_order: DateOrder | None = None
     keep_case: bool = False
     keep_na: bool = False  # "NA" is a code here, as it is beside "EU"
 
-    def read(self, table: Table, advice: str = "Correct the cell or leave it empty.") -> pd.Series:
+    def read(self, table: Table, advice: str = ADVICE) -> pd.Series:
         """Floats, times or text, with blanks missing."""
         name = table.find(self.name)
         if self.kind == "number":
-            return table.numbers(name, advice)
+            return self._in_unit(table, name, table.numbers(name, advice, self.decimal))
         if self.kind == "date":
             return table.dates(name, self.date_order)
         return as_text(table.cells[name], tuple(blank for blank in BLANKS if not (self.keep_na and blank == "na")))
+
+    def _in_unit(self, table: Table, name: str, values: pd.Series) -> pd.Series:
+        unit = table.unit(name)
+        if unit != self.unit and (unit == "%" or (unit and self.unit)):
+            trained = f"in {self.unit!r}" if self.unit else "without it"
+            raise InputError(
+                f"In {table.name}, {name!r} is in {unit!r}, but the model learnt it {trained}. Convert it."
+            )
+        if self.unit == "%" and not unit and (whole := (values.abs() > 1).to_numpy()).any():
+            table.refuse(name, int(whole.argmax()), "has no percent sign, as it had at training. Write 12% or 0.12.")
+        return values
 
 
 def kind_of(table: Table, name: str) -> Kind:
@@ -62,7 +76,9 @@ def infer_column(table: Table, name: str, kind: Kind | None = None, keep_case: b
     if kind == "date":
         return Column(name, kind, date_order=table.date_order(name))
     if kind == "number":
-        return Column(name, kind)
+        is_written = not holds_numbers(table.cells[name]) and table.plain_numbers(name) is None
+        decimal = table.options.decimal or ("," if is_written and table.decimal(name) == "," else None)
+        return Column(name, kind, decimal, table.unit(name))
     text = as_text(table.cells[name], ("",)).dropna()
     distinct = text.drop_duplicates()
     codes = distinct[distinct.str.fullmatch("[A-Z]{2}") & ~distinct.isin(["NO", "OK"])]
@@ -81,6 +97,7 @@ class Schema:
     target: str
     features: list[Column]
     ids: list[str]
+    repeated: list[str]  # names that the training file had more than once
 
     def read(self, table: Table) -> pd.DataFrame:
         """The features, typed, under their names at training."""
@@ -91,6 +108,9 @@ class Schema:
                 suggestion(missing[0], sorted(spare)) if spare else "Cells may be empty, but not whole columns absent."
             )
             raise InputError(f"{table.name} lacks {listing(missing)}, which the model needs. {hint}")
+        for column in self.features:
+            if table.find(column.name) in table.repeated and column.name not in self.repeated:
+                raise InputError(f"{table.name} has more than one column called {column.name!r}. Keep only one.")
         columns = {column.name: column.read(table).array for column in self.features}
         return pd.DataFrame(columns, index=table.cells.index)
 

@@ -11,6 +11,7 @@ from ensemble_automator.errors import InputError
 HELD_OUT_SHARE = 0.2  # for calibration, and again for the test
 HELD_OUT_CAP = 20_000  # more rows than this sharpen a coverage figure less than they would help training
 LEAST_TRAINING = 6
+LEAST_TRAINING_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -30,26 +31,33 @@ def split(
     seed: int,
     groups: np.ndarray | None = None,
     time: np.ndarray | None = None,
+    copies: np.ndarray | None = None,
     with_test: bool = True,
 ) -> Splits:
-    """Deal out whole units: groups where given, else moments in time, else rows.
+    """Deal out whole units: groups where given, else moments in time, else rows with their `copies`.
 
     With `time`, the earliest units train and the latest test. Otherwise each part has the same mix of `strata`.
     """
-    whole = groups if groups is not None else time if time is not None else np.arange(len(strata))
+    whole = next((units for units in (groups, time, copies) if units is not None), np.arange(len(strata)))
     unit = np.unique(whole, return_inverse=True)[1]
     sizes = np.bincount(unit)
-    n_calibration, n_test = _held_out(len(sizes if groups is not None else unit), least_calibration, groups, with_test)
+    by_moment = groups is None and time is not None
+    n_calibration, n_test = _held_out(len(unit if by_moment else sizes), least_calibration, groups, with_test)
     rng = np.random.default_rng(seed)
     if time is None:
-        stratum = _commonest(strata, unit) if groups is not None else strata
+        stratum = _commonest(strata, unit) if len(sizes) < len(unit) else strata
         order = _interleave(stratum, rng)
     else:
         order = np.argsort(pd.Series(time).groupby(unit).min().to_numpy(), kind="stable")
-    if groups is None and time is not None:
+    if by_moment:
         n_calibration, n_test = _moments(sizes[order], n_calibration, n_test)
 
     train, calibration, test = np.split(order, [len(order) - n_calibration - n_test, len(order) - n_test])
+    if groups is not None and sizes[train].sum() < LEAST_TRAINING_SHARE * len(unit):
+        raise InputError(
+            f"The groups are so uneven that only {sizes[train].sum():,} of {len(unit):,} rows are left to train on. "
+            "Use finer groups, or another --seed."
+        )
     n_folds = min(5 if sizes[train].sum() < 5_000 else 3, len(train))
     fold = np.empty(len(order), dtype=np.intp)
     if time is None:
@@ -66,7 +74,7 @@ def _held_out(units: int, least: int, groups: np.ndarray | None, with_test: bool
     # Groups are scarce, so up to half of them may calibrate.
     needed = max(2 * least, 10) if groups is not None else max(math.ceil(least / share - 1e-9), 2 * LEAST_TRAINING)
     if units < needed:
-        what = "rows with a target" if groups is None else "groups"
+        what = "distinct rows with a target" if groups is None else "groups"
         raise InputError(
             f"Too few {what} for this coverage: there are {units:,} and it needs {needed:,}, so that {least:,} can be "
             "set aside for calibration. Add data or lower --coverage."

@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NoReturn
+from typing import Literal, NoReturn, get_args
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype, is_timedelta64_dtype
+from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
 from ensemble_automator.data.dates import DateOrder, date_orders, parse_dates
-from ensemble_automator.data.numbers import decimal_marks, parse_numbers, plain_numbers, quantities
+from ensemble_automator.data.numbers import decimal_marks, parse_numbers, plain_numbers, quantities, unit_of
 from ensemble_automator.data.text import name_key
 from ensemble_automator.errors import InputError, listing, suggestion
 
+ADVICE = "Correct the cell or leave it empty."
 LARGEST = 1e100  # beyond this, squares and cubes overflow
 UNNAMED = "Unnamed: "  # pandas names such columns so, and files carry the name on
 
@@ -25,9 +26,14 @@ class ReadOptions:
     decimal: Literal[".", ","] | None = None
     date_order: DateOrder | None = None
 
+    def __post_init__(self) -> None:
+        for name, choices in (("decimal", (".", ",")), ("date_order", get_args(DateOrder))):
+            if getattr(self, name) not in (None, *choices):
+                raise InputError(f"{name} must be one of {listing(choices)}, not {getattr(self, name)!r}.")
+
 
 def holds_numbers(cells: pd.Series) -> bool:
-    return is_numeric_dtype(cells) or is_timedelta64_dtype(cells)
+    return is_numeric_dtype(cells) or cells.dtype.kind == "m"
 
 
 @dataclass
@@ -40,6 +46,7 @@ class Table:
     separator: str | None = None
     repeated: frozenset[str] = frozenset()  # names that the header gave more than once
     notes: list[str] = field(default_factory=list)
+    _plain: dict[str, np.ndarray | None] = field(default_factory=dict, init=False)
 
     @cached_property
     def _by_key(self) -> dict[str, list[str]]:
@@ -64,41 +71,49 @@ class Table:
         value = self.cells[column].iloc[[position]].tolist()[0]
         raise InputError(f"{self.name}, row {self.cells.index[position]}, column {column!r}: {value!r} {problem}")
 
-    def numbers(self, column: str, advice: str = "Correct the cell or leave it empty.") -> pd.Series:
+    def numbers(self, column: str, advice: str = ADVICE, usual: str | None = None) -> pd.Series:
         """Floats, with NaN for blanks. Any other cell is refused."""
         cells = self.cells[column]
         written = np.zeros(len(cells), bool)  # text that must turn out to be a number
         if holds_numbers(cells):
-            cells = cells.dt.total_seconds() if is_timedelta64_dtype(cells) else cells
+            cells = cells.dt.total_seconds() if cells.dtype.kind == "m" else cells
             values = cells.to_numpy(dtype=np.float64, na_value=np.nan)
         elif (plain := self.plain_numbers(column)) is not None:
             values = plain
         else:
             text = quantities(cells)
             values = np.full(len(cells), np.nan)
-            values[text.index], written[text.index] = parse_numbers(text, self._decimal(column, text)), True
+            values[text.index], written[text.index] = parse_numbers(text, self.decimal(column, usual)), True
         if (wrong := (written & np.isnan(values)) | (np.abs(values) > LARGEST)).any():
             self.refuse(column, int(wrong.argmax()), f"is not a finite number. {advice}")
         return pd.Series(values, index=self.cells.index)
 
     def plain_numbers(self, column: str) -> np.ndarray | None:
-        return None if self.options.decimal == "," else plain_numbers(self.cells[column])
+        if column not in self._plain:
+            self._plain[column] = None if self.options.decimal == "," else plain_numbers(self.cells[column])
+        return self._plain[column]
 
-    def _decimal(self, column: str, text: pd.Series) -> str:
+    def unit(self, column: str) -> str:
+        cells = self.cells[column]
+        return "" if holds_numbers(cells) or self.plain_numbers(column) is not None else unit_of(quantities(cells))
+
+    def decimal(self, column: str, usual: str | None = None) -> str:
+        """The decimal mark of a column of text: as told, as the column or the file shows, or else the `usual` one."""
         if self.options.decimal:
             return self.options.decimal
+        text = quantities(self.cells[column])
         marks = decimal_marks(text)
         if len(marks) > 1 and len(self._decimal_marks) == 1:
             marks = self._decimal_marks
-        if len(marks) > 1:
-            # Nothing in the file settles it. Commas between cells suggest the point, and semicolons leave it open.
-            doubtful = text.str.contains("[.,]" if self.separator == ";" else ",")
-            if self.separator != "," and doubtful.any():
-                self.refuse(
-                    column, doubtful.idxmax(), "could be a decimal or thousands. Pass --decimal . or --decimal ,"
-                )
-            return "."
-        return next(iter(marks), ".")
+        if len(marks) < 2:
+            return next(iter(marks), usual or ".")
+        # Nothing in the file settles it. Commas between cells suggest the point, and semicolons leave it open.
+        if usual and not (usual == self.separator == ","):
+            return usual
+        doubtful = text.str.contains("[.,]" if self.separator == ";" or usual else ",")
+        if doubtful.any() and (self.separator != "," or usual):
+            self.refuse(column, doubtful.idxmax(), "could be a decimal or thousands. Pass --decimal . or --decimal ,")
+        return "."
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
@@ -129,7 +144,10 @@ class Table:
         cells = self.cells[column]
         if is_datetime64_any_dtype(cells):
             return pd.to_datetime(cells, utc=True).dt.tz_localize(None).astype("datetime64[us]")
-        times = parse_dates(quantities(cells), self.date_order(column, usual))
+        order = self.date_order(column, usual)
+        if usual and order != usual and not self.options.date_order:
+            self.notes.append(f"{column!r} was {usual} at training, but is read as {order}, which some cells need.")
+        times = parse_dates(quantities(cells), order)
         if times.isna().any():
             self.refuse(column, times.isna().idxmax(), "is not a date. Write it as 2024-12-31 or leave it empty.")
         return times.reindex(pd.RangeIndex(len(cells))).set_axis(cells.index)

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from ensemble_automator.data.numbers import quantities
 from ensemble_automator.data.schema import Column, infer_column, kind_of
 from ensemble_automator.data.table import Table
 from ensemble_automator.data.text import cased_codes, key, keys, spellings
@@ -42,38 +43,53 @@ class Target:
         return np.where(positions < 0, np.nan, positions)
 
 
-def infer_target(table: Table, name: str, task: TaskKind | None, keep_case: bool | None) -> Target:
+def infer_target(table: Table, name: str, task: TaskKind | None, as_text: bool, keep_case: bool | None) -> Target:
+    """`as_text` takes the labels as they are written, numbers or not."""
     if name in table.repeated:
         raise InputError(f"{table.name} has more than one column called {name!r}. Rename all but the target.")
-    kind = "number" if task == "regression" else kind_of(table, name)
+    kind = "number" if task == "regression" else "category" if as_text else kind_of(table, name)
     if kind == "date" and not task:
         raise InputError(f"The target {name!r} holds dates. Predict a number of days, or pass --task classification.")
-    column = infer_column(table, name, "number" if kind == "number" else "category", keep_case)
+    target = (kind == "number" and _numeric_target(table, name, task)) or _text_target(table, name, keep_case)
+    if target.classes:
+        _check_classes(name, target.classes, int(target.column.read(table).count()))
+    return target
+
+
+def _written(table: Table, column: Column) -> pd.Series:
+    values = column.read(table, "Correct the cell or leave it empty; labels need --task classification.").dropna()
+    if values.empty:
+        raise InputError(f"The target {column.name!r} is empty in every row of {table.name}.")
+    return values
+
+
+def _numeric_target(table: Table, name: str, task: TaskKind | None) -> Target | None:
+    """None where the values are labels that would not survive as numbers: 3+, 4G, or 1.1 beside 1.10."""
     try:
-        values = column.read(table, "Correct the cell or leave it empty; labels need --task classification.").dropna()
+        column = infer_column(table, name, "number")
+        values = _written(table, column)
     except InputError:
         if task != "classification":
             raise
-        column = infer_column(table, name, "category", keep_case)  # mixed labels, such as 1, 2 and "3+"
-        values = column.read(table).dropna()
-    if values.empty:
-        raise InputError(f"The target {name!r} is empty in every row of {table.name}.")
+        return None
+    distinct = np.unique(values)
+    if len(distinct) > 1 and (task or _task_of(values)) == "regression":
+        return Target(column, [])
+    if column.unit or keys(quantities(table.cells[name])).nunique() > len(distinct):
+        return None
+    whole = (distinct % 1 == 0).all()
+    return Target(column, [int(value) if whole else float(value) for value in distinct])
 
-    if column.kind == "category":
-        if keep_case is None and column.keep_case:
-            raise InputError(
-                f"The target {name!r} has the labels {listing(cased_codes(values))}. Pass --keep-case if they are "
-                "different classes, or --no-keep-case if they are one."
-            )
-        classes = _text_classes(table, values, column.keep_case)
-    else:
-        distinct = np.unique(values)
-        if len(distinct) > 1 and (task or _task_of(values)) == "regression":
-            return Target(column, [])
-        whole = (distinct % 1 == 0).all()
-        classes = [int(value) if whole else float(value) for value in distinct]
-    _check_classes(name, classes, len(values))
-    return Target(column, classes)
+
+def _text_target(table: Table, name: str, keep_case: bool | None) -> Target:
+    column = infer_column(table, name, "category", keep_case)
+    values = _written(table, column)
+    if keep_case is None and column.keep_case:
+        raise InputError(
+            f"The target {name!r} has the labels {listing(cased_codes(values))}. Pass --keep-case if they are "
+            "different classes, or --no-keep-case if they are one."
+        )
+    return Target(column, _text_classes(table, values, column.keep_case))
 
 
 def _task_of(values: pd.Series) -> TaskKind:

@@ -32,7 +32,7 @@ def spell(value: object) -> str:
 def as_text(cells: pd.Series, blanks: tuple[str, ...] = BLANKS) -> pd.Series:
     """Cells of any type as stripped text, with blanks missing."""
     text = (cells if cells.dtype == "str" else by_distinct(cells, spell)).str.strip()
-    return text.mask(text.str.lower().isin(blanks))
+    return text.mask(text.str.lower().isin(blanks) & ~text.isin(["Na", "Nan"]))  # sodium, and a name
 
 
 def key(value: object, keep_case: bool = False) -> str:

@@ -1,6 +1,7 @@
 """A run's settings. This one class defines the Python keywords, the YAML keys, the flags and their help."""
 
 import re
+import reprlib
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -69,7 +70,8 @@ def describe(error: ValidationError) -> str:
     fault = error.errors()[0]
     name = str(fault["loc"][0])
     example = " For 90%, write 0.9." if name == "coverage" else ""
-    return f"{name.replace('_', '-')} cannot be {fault['input']!r}: {fault['msg'].replace('Input', 'it', 1)}.{example}"
+    value, rule = reprlib.repr(fault["input"]), fault["msg"].replace("Input", "it", 1)
+    return f"{name.replace('_', '-')} cannot be {value}: {rule}.{example}"
 
 
 def resolve(source: Any, settings: dict[str, Any]) -> tuple[Any, RunConfig]:
@@ -94,6 +96,12 @@ def _read_yaml(path: Path) -> tuple[str, dict[str, Any]]:
 
     class AsText(yaml.SafeLoader):
         """Leaves values for RunConfig to convert: YAML's own rules would make False of a column called "no"."""
+
+        def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+            names = [str(name.value) for name, _ in node.value]
+            if twice := [name for name in names if names.count(name) > 1]:
+                raise InputError(f"{path} sets {twice[0]!r} twice. Write several columns as a list: [a, b].")
+            return super().construct_mapping(node, deep)
 
     AsText.yaml_implicit_resolvers = {}
     AsText.add_implicit_resolver("tag:yaml.org,2002:null", re.compile("^(~|null|)$"), ["~", "n", ""])

@@ -140,6 +140,8 @@ def cautions(results: Results) -> list[str]:
         said.append(
             "The equation follows the model only loosely. Take it, and each prediction's reason, as a rough guide."
         )
+    if all(any(results.standings.trials[number].stopped_at) for number in results.standings.weights):
+        said.append("The time limit cut short every model in the ensemble. A longer --time-limit should do better.")
     if failed := [trial for trial in results.standings.trials.values() if trial.error]:
         said.append(f"{len(failed)} of the trials failed; leaderboard.csv says why.")
     return said

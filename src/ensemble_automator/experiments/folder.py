@@ -17,6 +17,7 @@ from ensemble_automator.errors import InputError
 from ensemble_automator.platform.store import HOME
 
 FORMAT_VERSION = 1
+RUN_TABLES = ("bins.csv", "classes.csv", "kept.csv", "leaderboard.csv", "predictions.csv", "splits.csv")
 
 
 def _in_use(path: Path) -> InputError:

@@ -20,7 +20,7 @@ from ensemble_automator.experiments.plan import Plan, make_plan
 from ensemble_automator.experiments.results import Results
 from ensemble_automator.experiments.scoring import assess_test_rows, score_calibration_rows
 from ensemble_automator.experiments.terminal import Terminal
-from ensemble_automator.platform.store import tracking_uri, without_password
+from ensemble_automator.platform.store import runs_link, tracking_uri, without_password
 from ensemble_automator.platform.tracking import Tracker, TrackingError
 from ensemble_automator.serving.predictor import Predictor
 
@@ -62,11 +62,13 @@ def _experiment(plan: Plan, terminal: Terminal, started: float) -> Results:
             from ensemble_automator.platform.cluster import connect
             from ensemble_automator.platform.shards import shard_actors
 
-            cluster = stack.enter_context(connect(config.workers))
+            cluster = stack.enter_context(
+                connect(config.workers, lambda: terminal.say("Waiting for a free CPU in the cluster."))
+            )
             gpus = " with GPUs" if cluster.gpus_per_worker else ""
             terminal.detail(f"{cluster.workers} worker{'s' * (cluster.workers > 1)}{gpus} in {cluster.description}")
         with terminal.stage("sweep", "Sweep"):
-            deadline = config.time_limit and started + config.time_limit - _closing_seconds(data)
+            deadline = config.time_limit and started + cluster.waited + config.time_limit - _closing_seconds(data)
             trained = train_on_table(data, config, cluster, deadline, lambda s: terminal.detail(s.progress))
             terminal.detail(f"{trained.standings.progress} ({trained.ending})")
         with terminal.stage("score", "Calibrate and test"):
@@ -114,4 +116,5 @@ def _record(plan: Plan, results: Results, folder: Path, tracker: Tracker, termin
     place = {"uri": without_password(tracking_uri()), "experiment_id": tracker.experiment_id, "run_id": run_id}
     write_json(folder / "run.json", run_info(results) | {"mlflow": place})
     write_metrics()
-    return "automator ui"
+    server = place["uri"]
+    return runs_link(server, tracker.experiment_id) if server.startswith("http") else "automator ui"

@@ -18,7 +18,7 @@ from ensemble_automator.experiments.recipes import RECIPES
 
 @dataclass(frozen=True)
 class Plan:
-    source: str | None  # an absolute path or a recipe's name; None for a DataFrame
+    source: str | None  # an absolute path or a recipe's name; None if any data came as a DataFrame
     config: RunConfig
     data: Dataset
 
@@ -28,16 +28,16 @@ class Plan:
 
 
 def make_plan(source: Source, settings: dict[str, Any]) -> Plan:
-    source, config = resolve(source, settings)
+    test_frame = settings["test"] if isinstance(settings.get("test"), pd.DataFrame) else None
+    source, config = resolve(source, settings if test_frame is None else settings | {"test": None})
     if config.out:
         check_unused(config.out.expanduser())
     options = ReadOptions(config.sheet, config.decimal, config.date_order)
     table, located, config = _read_source(source, config, options)
     if (target := config.target) is None:
         raise InputError(f"Name the column to predict with --target. There are: {listing(table.cells.columns, 40)}.")
-    test = read_table(config.test, [target], options) if config.test else None
-    if config.test and str(config.test.expanduser().resolve()) == located:
-        raise InputError("--test names the training file itself, which would flatter the model. Drop --test.")
+    test_source = config.test if test_frame is None else test_frame
+    test = None if test_source is None else read_table(test_source, [target, *filter(None, [config.groups])], options)
     roles = Roles(
         target,
         config.task,
@@ -56,7 +56,7 @@ def make_plan(source: Source, settings: dict[str, Any]) -> Plan:
         "out": config.out and config.out.expanduser().resolve(),
         "time_limit": config.seconds,
     }
-    return Plan(located, config.model_copy(update=resolved), data)
+    return Plan(located if test_frame is None else None, config.model_copy(update=resolved), data)
 
 
 def _read_source(source: Source, config: RunConfig, options: ReadOptions) -> tuple[Table, str | None, RunConfig]:

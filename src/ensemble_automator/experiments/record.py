@@ -89,6 +89,7 @@ def log_results(tracker: Tracker, folder: Path, source: str | None, results: Res
             **results.config.model_dump(mode="json", exclude={"cut_short"}),
             "trials": len(standings.trials),
             "out": folder,
+            "equation": "{output} = {equation}".format(**results.explained.picks[0]),
             **results.predictor.trust.method,
         },
         metrics={
@@ -97,6 +98,7 @@ def log_results(tracker: Tracker, folder: Path, source: str | None, results: Res
             **_by_step("kept", evaluation.kept),
             **{f"seconds/{stage}": value for stage, value in seconds.items()},
         },
+        seconds=seconds["total"],
         files=[folder / name for name in _LOGGED if (folder / name).exists()],
         tables={"bins.json": evaluation.bins.to_dict("list")},
     )
@@ -108,8 +110,8 @@ def log_results(tracker: Tracker, folder: Path, source: str | None, results: Res
                 **{f"validation_{name}": value for name, value in trial.metrics.items()},
                 **_by_step("bins", trial.bins),
                 "weight": standings.weights.get(number, 0.0),
-                "seconds/trial": trial.seconds,
             },
+            seconds=trial.seconds,
             failed=trial.error is not None,
         )
         for number, trial in standings.trials.items()

@@ -1,6 +1,7 @@
 """What a run prints: what it read, its progress, and a summary of one screen."""
 
 import os
+import shlex
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -98,5 +99,5 @@ class Terminal:
         )
         self.say("")
         self.say(f"Report   {short_path(folder / 'report.html')}")
-        self.say(f"Predict  automator predict {short_path(folder)} DATA")
+        self.say(f"Predict  automator predict {shlex.quote(short_path(folder))} DATA")
         self.say(f"MLflow   {mlflow}")

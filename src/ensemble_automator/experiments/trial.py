@@ -15,7 +15,7 @@ from ensemble_automator.models.ensemble import Fitted, loss
 from ensemble_automator.models.fitting import Allowance, Fold
 
 # By name, so that only the workers load torch and LightGBM.
-_FAMILIES = {"linear": ("linear", "fit_linear"), "lightgbm": ("trees", "fit_trees"), "mlp": ("mlp", "fit_mlp")}
+_FAMILIES = {"linear": ("linear", "fit_linear"), "lightgbm": ("boosting", "fit_trees"), "mlp": ("mlp", "fit_mlp")}
 
 
 @dataclass(frozen=True)

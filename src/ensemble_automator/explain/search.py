@@ -51,7 +51,8 @@ def _unit_columns(factors: list[Factor], rows: pd.DataFrame) -> np.ndarray:
     """(n, factors): centred and of length 1; all zero where a factor is constant or overflows."""
     with np.errstate(all="ignore"):
         bank = np.array([factor(rows) for factor in factors]).reshape(len(factors), len(rows)).T
-        bank = bank / np.abs(bank).max(axis=0)
+        peak = np.abs(bank).max(axis=0)
+        bank = bank / np.where((peak > 1e-120) & (peak < 1e120), peak, np.nan)  # or its variance is out of range
         bank -= bank.mean(axis=0)
         length = np.linalg.norm(bank, axis=0)
         return np.where(length > 1e-12, bank / length, 0)

@@ -46,7 +46,7 @@ class Number:
 
     def encode(self, values: np.ndarray) -> Iterator[np.ndarray]:
         # A model may follow a trend a little way beyond the training range, but not to absurdity.
-        reach = (self.high - self.low) / 2
+        reach = (self.high - self.low) * (2 if self.part == "year" else 0.5)  # new rows are later by their nature
         held = np.clip(np.where(np.isnan(values), self.median, values), self.low - reach, self.high + reach)
         yield (held - self.median) / self.scale
         if self.flag_blanks:

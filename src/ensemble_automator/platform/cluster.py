@@ -8,7 +8,8 @@ import signal
 import socket
 import tempfile
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,6 +43,7 @@ class Cluster:
     description: str
     workers: int  # one CPU each
     gpus_per_worker: float
+    waited: float  # seconds, for a CPU to come free
 
 
 def running_address() -> str | None:
@@ -74,7 +76,7 @@ def _answers(address: str) -> bool:
 
 
 @contextmanager
-def connect(workers: int | None = None) -> Iterator[Cluster]:
+def connect(workers: int | None = None, on_wait: Callable[[], None] = lambda: None) -> Iterator[Cluster]:
     """Ray, for the length of the block. A connection that the caller already has is used and left open."""
     with ExitStack() as stack:
         if ray.is_initialized():
@@ -92,18 +94,23 @@ def connect(workers: int | None = None) -> Iterator[Cluster]:
             if callable(on_sigterm):
                 signal.signal(signal.SIGTERM, on_sigterm)
             description = f"the Ray cluster at {address}" if address else "a private Ray on this machine"
-        yield _share_out(description, workers)
+        yield _share_out(description, workers, on_wait)
 
 
-def _share_out(description: str, wanted: int | None) -> Cluster:
+def _share_out(description: str, wanted: int | None, on_wait: Callable[[], None]) -> Cluster:
+    asked = time.monotonic()
     free = ray.available_resources()
     if free.get("CPU", 0) < 1:
-        raise InputError(f"No CPU is free in {description}. Add a worker node, or set RAY_ADDRESS=local.")
-    workers, gpus = min(int(free["CPU"]), wanted or MAX_DEFAULT_WORKERS), int(free.get("GPU", 0))
+        on_wait()
+        ray.get(ray.remote(num_cpus=1)(lambda: None).remote())  # a queued task also wakes an autoscaler
+        time.sleep(1)  # for the count of free CPUs to catch up
+        free = ray.available_resources()
+    waited = time.monotonic() - asked
+    workers, gpus = min(max(1, int(free.get("CPU", 0))), wanted or MAX_DEFAULT_WORKERS), int(free.get("GPU", 0))
     if not gpus:
-        return Cluster(description, workers, 0)
+        return Cluster(description, workers, 0, waited)
     workers = min(workers, gpus * MAX_TRIALS_PER_GPU)
-    return Cluster(description, workers, math.floor(100 / math.ceil(workers / gpus)) / 100)
+    return Cluster(description, workers, math.floor(100 / math.ceil(workers / gpus)) / 100, waited)
 
 
 @contextmanager

@@ -2,13 +2,13 @@
 
 import functools
 import math
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import ray
-from ray.util import ActorPool
 
 MAX_SHARD_ROWS = 10_000  # bounds an actor's memory
 
@@ -33,17 +33,24 @@ class Shards:
         count = len(self.actors) * math.ceil(len(rows) / (len(self.actors) * MAX_SHARD_ROWS))
         shards = np.array_split(np.arange(len(rows)), min(count, len(rows)))
         stored = [ray.put(value) for value in shared]
-
-        def submit(actor: Any, shard: np.ndarray) -> Any:
-            return actor.apply.remote(self._state, function, rows.take(shard), *stored)
-
-        results = list(ActorPool(self.actors).map(submit, shards))
+        waiting = deque(enumerate(shards))
+        results: list[Any] = [None] * len(shards)
+        # A shard goes only to an actor that has answered, so one that never gets a CPU holds nothing up.
+        calls: dict[Any, tuple[Any, int | None]] = {a.__ray_ready__.remote(): (a, None) for a in self.actors}
+        while any(result is None for result in results):
+            (call,), _ = ray.wait(list(calls))
+            actor, finished = calls.pop(call)
+            if finished is not None:
+                results[finished] = ray.get(call)
+            if waiting:
+                at, shard = waiting.popleft()
+                calls[actor.apply.remote(self._state, function, rows.take(shard), *stored)] = actor, at
         return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
 
 
 @contextmanager
 def shard_actors(state: Any, count: int) -> Iterator[Shards]:
-    """`count` actors that each hold `state` and take one CPU. More actors than CPUs would wait for ever."""
+    """`count` actors that each hold `state` and take one CPU."""
     shard = ray.remote(num_cpus=1, max_restarts=2, max_task_retries=2)(_Shard)
     actors = [shard.remote() for _ in range(count)]
     try:

@@ -18,6 +18,7 @@ from ensemble_automator.errors import InputError
 from ensemble_automator.platform.environment import environment
 from ensemble_automator.platform.store import QUIET_MLFLOW, sqlite_file, without_password
 
+_ARTIFACTS = "mlflow-artifacts"
 _MADE_BY = "ensemble_automator.version"
 
 
@@ -32,6 +33,7 @@ class Entry:
     name: str
     params: Mapping[str, object]
     metrics: Mapping[str, float | Sequence[float]]
+    seconds: float = 0.0  # how long it took
     files: Sequence[Path] = ()
     tables: Mapping[str, dict[str, list[Any]]] = field(default_factory=dict)
     failed: bool = False
@@ -85,9 +87,7 @@ class Tracker:
     def __init__(self, uri: str, experiment: str) -> None:
         database = sqlite_file(uri)
         with _opening(uri) as self._client:
-            self.experiment_id = self._open(
-                experiment, (database.parent / "mlflow-artifacts").as_uri() if database else None
-            )
+            self.experiment_id = self._open(experiment, (database.parent / _ARTIFACTS).as_uri() if database else None)
 
     def _open(self, name: str, artifacts: str | None) -> str:
         found = self._client.get_experiment_by_name(name)
@@ -96,7 +96,11 @@ class Tracker:
                 name, artifacts, {"mlflow.experimentKind": "custom_model_development"}
             )
         # A deleted experiment keeps its name, and restoring it would bring back runs that the user threw away.
-        return found.experiment_id if found.lifecycle_stage == "active" else self._open(f"{name}+", artifacts)
+        # One whose folder has been moved or copied would go on writing artifacts to the old place.
+        moved = (
+            artifacts and found.artifact_location.endswith(f"/{_ARTIFACTS}") and found.artifact_location != artifacts
+        )
+        return self._open(f"{name}+", artifacts) if moved or found.lifecycle_stage != "active" else found.experiment_id
 
     def log(self, parent: Entry, children: Sequence[Entry]) -> str:
         """Returns the parent's run id."""
@@ -114,8 +118,10 @@ class Tracker:
     def _run(self, entry: Entry, tags: dict[str, str]) -> Iterator[str]:
         from mlflow.entities import Metric, Param
 
-        run_id = self._client.create_run(self.experiment_id, run_name=entry.name, tags=tags).info.run_id
         status, now = "FAILED", int(time.time() * 1000)
+        run_id = self._client.create_run(
+            self.experiment_id, now - int(1000 * entry.seconds), tags, entry.name
+        ).info.run_id
         try:
             metrics = [
                 Metric(re.sub(r"[^\w/ .:-]", "_", name)[:250], float(value), now, step)

@@ -62,8 +62,10 @@ class Predictor:
             batches.append(
                 self.answer(ids.iloc[batch], outputs.readable, self.trust.assess(outputs, coverage), details)
             )
-        for name, values in unseen.items():
-            message = f"{name!r} holds {listing(sorted(values))}, which no training row had. Trust those rows less."
+        novel = [
+            f"{name!r} holds {listing(sorted(values))}, which no training row had." for name, values in unseen.items()
+        ]
+        for message in table.notes + novel:
             warnings.warn(message, InputWarning, stacklevel=2)
         answers = pd.concat(batches)
         return answers if isinstance(data, pd.DataFrame) else answers.reset_index(drop=True)
