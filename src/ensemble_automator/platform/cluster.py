@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import secrets
+import shutil
 import signal
 import socket
 import tempfile
@@ -35,7 +36,6 @@ _PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system, this is what keeps Ray on loopback
 }
-_QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
 
 
 @dataclass(frozen=True)
@@ -82,17 +82,10 @@ def connect(workers: int | None = None, on_wait: Callable[[], None] = lambda: No
         if ray.is_initialized():
             description = "the caller's Ray session"
         else:
-            on_sigterm = (
-                signal.getsignal(signal.SIGTERM) if threading.current_thread() is threading.main_thread() else None
-            )
-            if on_sigterm is not None:  # ray.init installs a handler of its own, which prints a stack dump
-                stack.callback(signal.signal, signal.SIGTERM, on_sigterm)
             # Under `uv run`, Ray would upload the working folder and build a new environment.
             stack.enter_context(mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
             address = running_address()
             stack.enter_context(_joined(address) if address else _embedded(workers))
-            if callable(on_sigterm):
-                signal.signal(signal.SIGTERM, on_sigterm)
             description = f"the Ray cluster at {address}" if address else "a private Ray on this machine"
         yield _share_out(description, workers, on_wait)
 
@@ -114,10 +107,36 @@ def _share_out(description: str, wanted: int | None, on_wait: Callable[[], None]
 
 
 @contextmanager
+def _signals_held() -> Iterator[None]:
+    """Ctrl-C and its kin wait for the end of the block, and the caller's handlers for them are then put back."""
+    held: list[int] = []
+    names = ("SIGINT", "SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    before = {
+        number: signal.signal(number, lambda received, frame: held.append(received))
+        for number in numbers
+        if signal.getsignal(number) not in (None, signal.SIG_IGN)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        if held:
+            signal.raise_signal(held[0])
+
+
+def _init(**options: Any) -> None:
+    # Interrupted halfway, ray.init crashes the process at exit. Ray's own SIGTERM handler prints a stack dump.
+    with _signals_held(), mock.patch("ray._private.utils.set_sigterm_handler"):
+        ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options)
+
+
+@contextmanager
 def _joined(address: str) -> Iterator[None]:
     try:
         try:
-            ray.init(address=address, **_QUIET)
+            _init(address=address)
         except (ConnectionError, RuntimeError, ray.exceptions.AuthenticationError) as error:
             raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from None
         yield
@@ -130,7 +149,6 @@ def _embedded(workers: int | None) -> Iterator[None]:
     # Ray's sockets live in here, and their paths must be short.
     parent = next((p for p in (get_default_system_temp_dir(), "/tmp") if len(p) <= 24 and Path(p).is_dir()), None)
     with ExitStack() as stack:
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="ea", dir=parent, ignore_cleanup_errors=True))
         # A token of its own keeps other local users out, and keeps Ray from writing one into the user's home.
         stack.callback(AuthenticationTokenLoader.instance().reset_cache)
         stack.enter_context(environment(_PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
@@ -140,13 +158,15 @@ def _embedded(workers: int | None) -> Iterator[None]:
         # The autoscaler and the log forwarder only cost start-up time.
         for starter in ("start_api_server", "start_monitor", "start_log_monitor"):
             stack.enter_context(mock.patch.object(Node, starter))
+        scratch = tempfile.mkdtemp(prefix="ea", dir=parent)
         stack.callback(_shut_down, scratch)
-        ray.init(address="local", num_cpus=workers, include_dashboard=False, _temp_dir=scratch, **_QUIET)
+        _init(address="local", num_cpus=workers, include_dashboard=False, _temp_dir=scratch)
         yield
 
 
+@_signals_held()
 def _shut_down(scratch: str) -> None:
-    """End this Ray's processes, those of a start that was interrupted included, and no others."""
+    """End this Ray's processes, those of a start that was interrupted included, and no others. Remove its files."""
     ours = []
     for child in psutil.Process().children():
         with suppress(psutil.Error):
@@ -159,3 +179,4 @@ def _shut_down(scratch: str) -> None:
             with suppress(psutil.Error):
                 process.kill()
         psutil.wait_procs(ours, timeout=0.2)
+        shutil.rmtree(scratch, ignore_errors=True)
