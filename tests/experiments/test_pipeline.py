@@ -119,9 +119,11 @@ def test_shards_run_in_separate_actors_that_survive_being_killed():
         assert shards.map(work, np.arange(10))["sum"].tolist() == list(range(100, 110))
 
 
-def test_an_actor_that_gets_no_cpu_holds_nothing_up():
+def test_an_actor_that_gets_no_cpu_holds_nothing_up(capfd):
     with shard_actors(1, 3) as shards:
         assert shards.map(lambda state, rows: {"sum": state + rows}, np.arange(6))["sum"].tolist() == [1, 2, 3, 4, 5, 6]
+    time.sleep(1)
+    assert capfd.readouterr() == ("", "")
 
 
 def test_a_busy_cluster_is_waited_for():

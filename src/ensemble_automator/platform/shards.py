@@ -36,7 +36,10 @@ class Shards:
         waiting = deque(enumerate(shards))
         results: list[Any] = [None] * len(shards)
         # A shard goes only to an actor that has answered, so one that never gets a CPU holds nothing up.
-        calls: dict[Any, tuple[Any, int | None]] = {a.__ray_ready__.remote(): (a, None) for a in self.actors}
+        calls: dict[Any, tuple[Any, int | None]] = {
+            actor.__ray_ready__.options(max_task_retries=0).remote(): (actor, None)  # a retry prints a message
+            for actor in self.actors
+        }
         while any(result is None for result in results):
             (call,), _ = ray.wait(list(calls))
             actor, finished = calls.pop(call)
