@@ -120,6 +120,12 @@ def test_no_group_spans_two_parts_or_two_folds(time):
     assert "clinic" not in data.train.features
 
 
+def test_groups_of_one_row_are_stratified_by_their_own_labels():
+    frame = customers().assign(churn=["rare"] * 20 + ["common"] * 380)
+    for seed in range(5):
+        assert [part.truth.sum() for part in parts(prepared(frame, groups="customer_id", seed=seed))] == [12, 4, 4]
+
+
 def test_time_puts_the_latest_rows_last_and_keeps_a_moment_whole():
     frame = customers()
     data = prepared(frame.assign(joined=frame.joined.dt.floor("30D").dt.strftime("%d/%m/%Y")), time="joined")

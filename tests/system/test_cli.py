@@ -53,6 +53,12 @@ def test_a_mistake_gets_one_message_and_status_2_before_anything_starts(tmp_path
     assert [path.name for path in tmp_path.iterdir()] == ["data.csv"]
 
 
+def test_the_training_file_is_no_test_file_even_where_rows_repeat_by_chance(tmp_path):
+    customers()[["age", "churn"]].to_csv(tmp_path / "data.csv", index=False)
+    done = automator("run", "data.csv", "--target", "churn", "--test", "data.csv", "--dry-run", cwd=tmp_path)
+    assert (done.returncode, "training file itself" in done.stderr) == (2, True)
+
+
 def test_a_dry_run_shows_what_was_read_and_writes_nothing(churn_file, tmp_path):
     options = "--target churn --ignore age --ignore city --time joined --seed 4 --dry-run"
     printed = " ".join(automator("run", churn_file, *options.split(), cwd=tmp_path).stdout.split())

@@ -45,7 +45,7 @@ def split(
     n_calibration, n_test = _held_out(len(unit if by_moment else sizes), least_calibration, groups, with_test)
     rng = np.random.default_rng(seed)
     if time is None:
-        stratum = _commonest(strata, unit) if len(sizes) < len(unit) else strata
+        stratum = _commonest(strata, unit) if len(sizes) < len(unit) else strata[np.argsort(unit)]
         order = _interleave(stratum, rng)
     else:
         order = np.argsort(pd.Series(time).groupby(unit).min().to_numpy(), kind="stable")

@@ -49,10 +49,13 @@ def make_plan(source: Source, settings: dict[str, Any]) -> Plan:
         config.keep_case,
     )
     data = prepare(table, roles, least_calibration=rows_needed(config.coverage), seed=config.seed, test=test)
+    test_path = config.test and config.test.expanduser().resolve()
+    if test_path and str(test_path) == located:  # the search for copies passes rows that could repeat by chance
+        raise InputError("--test names the training file itself, which would flatter the model. Drop --test.")
     resolved = {
         "target": data.schema.target,
         "task": data.target.task,
-        "test": config.test and config.test.expanduser().resolve(),
+        "test": test_path,
         "out": config.out and config.out.expanduser().resolve(),
         "time_limit": config.seconds,
     }
