@@ -17,6 +17,7 @@ from pydantic import ValidationError
 from ensemble_automator import api
 from ensemble_automator.errors import InputError, InputWarning, printable
 from ensemble_automator.experiments.config import RunConfig, describe
+from ensemble_automator.platform.signals import stop_signals
 
 app = App(
     name="automator",
@@ -141,9 +142,8 @@ def _stop_on_signals() -> list[tuple[int, float]]:
             received.append((number, time.monotonic()))
             raise KeyboardInterrupt
 
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as under nohup
-            signal.signal(getattr(signal, name), stop)
+    for number in stop_signals():
+        signal.signal(number, stop)
     return received
 
 

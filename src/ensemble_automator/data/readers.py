@@ -8,13 +8,9 @@ from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
 
 from ensemble_automator.data.delimited import read_text
-from ensemble_automator.data.header import (
-    count_wanted,
-    named,
-)
+from ensemble_automator.data.header import count_wanted, named
 from ensemble_automator.data.table import ReadOptions, Table
 from ensemble_automator.data.workbooks import read_excel
 from ensemble_automator.errors import InputError, suggestion

@@ -8,7 +8,7 @@ from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype
 
 from ensemble_automator.data.dates import DateOrder, look_like_dates
 from ensemble_automator.data.numbers import CODE, decimal_marks, parse_numbers, quantities
-from ensemble_automator.data.table import ADVICE, Table, holds_numbers
+from ensemble_automator.data.table import ADVICE, Table
 from ensemble_automator.data.text import BLANKS, as_text, cased_codes
 from ensemble_automator.errors import InputError, listing, suggestion
 
@@ -55,7 +55,7 @@ def kind_of(table: Table, name: str) -> Kind:
         return "date"
     if is_bool_dtype(cells) or isinstance(cells.dtype, pd.CategoricalDtype):
         return "category"
-    if holds_numbers(cells) or table.plain_numbers(name) is not None:
+    if table.is_plain(name):
         return "number"
     text = quantities(cells)
     text = text.iloc[:: len(text) // _SAMPLE + 1]
@@ -76,8 +76,7 @@ def infer_column(table: Table, name: str, kind: Kind | None = None, keep_case: b
     if kind == "date":
         return Column(name, kind, date_order=table.date_order(name))
     if kind == "number":
-        is_written = not holds_numbers(table.cells[name]) and table.plain_numbers(name) is None
-        decimal = table.options.decimal or ("," if is_written and table.decimal(name) == "," else None)
+        decimal = table.options.decimal or ("," if not table.is_plain(name) and table.decimal(name) == "," else None)
         return Column(name, kind, decimal, table.unit(name))
     text = as_text(table.cells[name], ("",)).dropna()
     distinct = text.drop_duplicates()

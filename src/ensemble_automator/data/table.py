@@ -32,7 +32,7 @@ class ReadOptions:
                 raise InputError(f"{name} must be one of {listing(choices)}, not {getattr(self, name)!r}.")
 
 
-def holds_numbers(cells: pd.Series) -> bool:
+def _holds_numbers(cells: pd.Series) -> bool:
     return is_numeric_dtype(cells) or cells.dtype.kind == "m"
 
 
@@ -75,10 +75,10 @@ class Table:
         """Floats, with NaN for blanks. Any other cell is refused."""
         cells = self.cells[column]
         written = np.zeros(len(cells), bool)  # text that must turn out to be a number
-        if holds_numbers(cells):
+        if _holds_numbers(cells):
             cells = cells.dt.total_seconds() if cells.dtype.kind == "m" else cells
             values = cells.to_numpy(dtype=np.float64, na_value=np.nan)
-        elif (plain := self.plain_numbers(column)) is not None:
+        elif (plain := self._plain_numbers(column)) is not None:
             values = plain
         else:
             text = quantities(cells)
@@ -88,14 +88,17 @@ class Table:
             self.refuse(column, int(wrong.argmax()), f"is not a finite number. {advice}")
         return pd.Series(values, index=self.cells.index)
 
-    def plain_numbers(self, column: str) -> np.ndarray | None:
+    def _plain_numbers(self, column: str) -> np.ndarray | None:
         if column not in self._plain:
             self._plain[column] = None if self.options.decimal == "," else plain_numbers(self.cells[column])
         return self._plain[column]
 
+    def is_plain(self, column: str) -> bool:
+        """Whether the column holds numbers with no unit or decimal mark to settle."""
+        return _holds_numbers(self.cells[column]) or self._plain_numbers(column) is not None
+
     def unit(self, column: str) -> str:
-        cells = self.cells[column]
-        return "" if holds_numbers(cells) or self.plain_numbers(column) is not None else unit_of(quantities(cells))
+        return "" if self.is_plain(column) else unit_of(quantities(self.cells[column]))
 
     def decimal(self, column: str, usual: str | None = None) -> str:
         """The decimal mark of a column of text: as told, as the column or the file shows, or else the `usual` one."""
@@ -118,7 +121,7 @@ class Table:
     @cached_property
     def _decimal_marks(self) -> set[str]:
         """The marks that any column settles on."""
-        each = (decimal_marks(quantities(cells)) for _, cells in self.cells.items() if not holds_numbers(cells))
+        each = (decimal_marks(quantities(cells)) for _, cells in self.cells.items() if not _holds_numbers(cells))
         return {mark for marks in each if len(marks) == 1 for mark in marks}
 
     def date_order(self, column: str, usual: DateOrder | None = None) -> DateOrder | None:
@@ -136,7 +139,7 @@ class Table:
 
     @cached_property
     def _date_orders(self) -> set[DateOrder]:
-        each = (date_orders(quantities(cells)) for _, cells in self.cells.items() if not holds_numbers(cells))
+        each = (date_orders(quantities(cells)) for _, cells in self.cells.items() if not _holds_numbers(cells))
         return {order for orders in each if len(orders) == 1 for order in orders}
 
     def dates(self, column: str, usual: DateOrder | None = None) -> pd.Series:

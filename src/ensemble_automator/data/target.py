@@ -43,11 +43,11 @@ class Target:
         return np.where(positions < 0, np.nan, positions)
 
 
-def infer_target(table: Table, name: str, task: TaskKind | None, as_text: bool, keep_case: bool | None) -> Target:
-    """`as_text` takes the labels as they are written, numbers or not."""
+def infer_target(table: Table, name: str, task: TaskKind | None, verbatim: bool, keep_case: bool | None) -> Target:
+    """`verbatim` takes the labels as they are written, numbers or not."""
     if name in table.repeated:
         raise InputError(f"{table.name} has more than one column called {name!r}. Rename all but the target.")
-    kind = "number" if task == "regression" else "category" if as_text else kind_of(table, name)
+    kind = "number" if task == "regression" else "category" if verbatim else kind_of(table, name)
     if kind == "date" and not task:
         raise InputError(f"The target {name!r} holds dates. Predict a number of days, or pass --task classification.")
     target = (kind == "number" and _numeric_target(table, name, task)) or _text_target(table, name, keep_case)

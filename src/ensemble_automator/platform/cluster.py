@@ -5,10 +5,8 @@ import math
 import os
 import secrets
 import shutil
-import signal
 import socket
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -28,6 +26,7 @@ from ray._raylet import AuthenticationTokenLoader
 
 from ensemble_automator.errors import InputError
 from ensemble_automator.platform.environment import environment
+from ensemble_automator.platform.signals import signals_held
 
 MAX_DEFAULT_WORKERS = 16  # each holds torch and a copy of a fold
 MAX_TRIALS_PER_GPU = 8
@@ -106,29 +105,9 @@ def _share_out(description: str, wanted: int | None, on_wait: Callable[[], None]
     return Cluster(description, workers, math.floor(100 / math.ceil(workers / gpus)) / 100, waited)
 
 
-@contextmanager
-def _signals_held() -> Iterator[None]:
-    """Ctrl-C and its kin wait for the end of the block, and the caller's handlers for them are then put back."""
-    held: list[int] = []
-    names = ("SIGINT", "SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
-    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
-    before = {
-        number: signal.signal(number, lambda received, frame: held.append(received))
-        for number in numbers
-        if signal.getsignal(number) not in (None, signal.SIG_IGN)
-    }
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-        if held:
-            signal.raise_signal(held[0])
-
-
 def _init(**options: Any) -> None:
     # Interrupted halfway, ray.init crashes the process at exit. Ray's own SIGTERM handler prints a stack dump.
-    with _signals_held(), mock.patch("ray._private.utils.set_sigterm_handler"):
+    with signals_held(), mock.patch("ray._private.utils.set_sigterm_handler"):
         ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options)
 
 
@@ -164,7 +143,7 @@ def _embedded(workers: int | None) -> Iterator[None]:
         yield
 
 
-@_signals_held()
+@signals_held()
 def _shut_down(scratch: str) -> None:
     """End this Ray's processes, those of a start that was interrupted included, and no others. Remove its files."""
     ours = []
