@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from ensemble_automator.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
-    from ensemble_automator.api import load, open_run, run
+    from ensemble_automator.api import calibrate, load, open_run, run
 
-__all__ = ["InputError", "InputWarning", "load", "open_run", "run"]
+__all__ = ["InputError", "InputWarning", "calibrate", "load", "open_run", "run"]
 
 
 def __getattr__(name: str) -> Any:

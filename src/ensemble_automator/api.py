@@ -35,11 +35,50 @@ def run(
     return pipeline.run(source, given, started=started, dry_run=dry_run, quiet=quiet)
 
 
-def load(path: str | PathLike[str]) -> "Predictor":
-    """The predictor of a run folder, or of a copy of its `predictor` folder. Needs neither Ray nor MLflow."""
+@overload
+def calibrate(
+    source: "Source",
+    target: str | None = ...,
+    model: Any = ...,
+    *,
+    dry_run: Literal[False] = ...,
+    quiet: bool = ...,
+    **settings: Any,
+) -> "Run": ...
+@overload
+def calibrate(
+    source: "Source", target: str | None = ..., model: Any = ..., *, dry_run: bool, quiet: bool = ..., **settings: Any
+) -> "Run | None": ...
+def calibrate(
+    source: "Source",
+    target: str | None = None,
+    model: Any = None,
+    *,
+    dry_run: bool = False,
+    quiet: bool = False,
+    **settings: Any,
+) -> "Run | None":
+    """Calibrate, explain and log your own model, on rows that it was not trained on. Starts no Ray.
+
+    `model` is a fitted scikit-learn estimator or pipeline, a torch module or a function, and is handed the DataFrame
+    `source` without its target. With no model, `source` is a DataFrame or file that holds the model's probabilities or
+    predictions. `settings` are the options of `automator calibrate` with underscores. The rest is as for `run`.
+    """
+    started = time.time()
+    from ensemble_automator.experiments import pipeline
+
+    given = settings if target is None else {"target": target, **settings}
+    return pipeline.calibrate(source, given, model, started=started, dry_run=dry_run, quiet=quiet)
+
+
+def load(path: str | PathLike[str], model: Any = None) -> "Predictor":
+    """The predictor of a run folder, or of a copy of its `predictor` folder. Needs neither Ray nor MLflow.
+
+    A model given to `calibrate` is never stored, so hand the same one back as `model`.
+    """
     from ensemble_automator.serving.storage import load_predictor
 
-    return load_predictor(Path(path).expanduser())
+    return load_predictor(Path(path).expanduser()).holding(model)
 
 
 def open_run(path: str | PathLike[str]) -> "Run":

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 
 from ensemble_automator import api
 from ensemble_automator.errors import InputError, InputWarning, printable
-from ensemble_automator.experiments.config import RunConfig, describe
+from ensemble_automator.experiments.config import CalibrateConfig, RunConfig, describe
 from ensemble_automator.platform.signals import stop_signals
 
 app = App(
@@ -77,7 +77,7 @@ def predict(
     out
         A .csv, .tsv or .parquet file to write. By default, CSV goes to standard output.
     details
-        Add each class's probability and p-value.
+        Add each class's probability and p-value, and the chance that the prediction is right.
     sheet
         The sheet to read, where a workbook leaves it open.
     decimal
@@ -110,6 +110,29 @@ def predict(
 
 
 @app.command(sort_key=2)
+def calibrate(
+    file: str,
+    /,
+    *,
+    config: Annotated[CalibrateConfig | None, Parameter(name="*")] = None,
+    dry_run: Flag = False,
+    quiet: Flag = False,
+) -> None:
+    """Say how far your own model can be trusted, from a file of its outputs and the true answers.
+
+    Parameters
+    ----------
+    file
+        Rows that the model was not trained on, with a column for each class's probability, or one of predictions.
+    dry_run
+        Read and check everything, print the settings, and stop.
+    quiet
+        Print only errors and warnings.
+    """
+    api.calibrate(file, dry_run=dry_run, quiet=quiet, **(config.model_dump(exclude_unset=True) if config else {}))
+
+
+@app.command(sort_key=3)
 def ui(*, port: int | None = None) -> None:
     """Serve the MLflow UI on the runs made in this folder.
 

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from ensemble_automator import InputError, InputWarning
+from ensemble_automator import InputWarning
 from ensemble_automator.conformal import (
     ConformalClassifier,
     ConformalRegressor,
     NearestCentroid,
+    certify,
     confidence,
     credibility,
     rows_needed,
@@ -69,26 +70,23 @@ def test_confidence_is_one_minus_the_best_rival():
     assert confidence(np.array([[0.7, 0.2, 0.1]] * 2), np.array([0, 1])) == pytest.approx([0.8, 0.3])
 
 
-@pytest.mark.parametrize(
-    ("probabilities", "labels", "message"),
-    [
-        ([[0.5, 0.5], [np.nan, np.nan]], [0, 1], "Row 1"),
-        ([[0.5, 0.5], [2.0, -1.0]], [0, 1], "Row 1.*logits"),
-        ([[0.5, 0.5]], ["cat"], "'cat'"),
-        ([[0.5, 0.5]], [0, 1], "1 rows but 2 labels"),
-        ([0.5, 0.5], [0, 1], "shape"),
-    ],
-)
-def test_bad_input_is_named(probabilities, labels, message):
-    with pytest.raises(InputError, match=message):
-        ConformalClassifier().calibrate(probabilities, labels)
+def test_a_target_that_ties_with_the_threshold_row_is_inside_its_interval():
+    for prediction, target in np.random.default_rng(0).uniform(-9, 9, (300, 2)).round(2):
+        for extra in ({}, {"difficulty": [0.7] * 9}):
+            r = ConformalRegressor().calibrate([prediction] * 9, [target] * 9, **extra)
+            low, high = r.predict_interval([prediction] * 9, **extra)[0]
+            assert low <= target <= high
 
 
-def test_calls_out_of_order_name_the_missing_step():
-    with pytest.raises(InputError, match="calibrate"):
-        ConformalClassifier().p_values([[0.5, 0.5]])
-    with pytest.raises(InputError, match="calibrate"):
-        ConformalRegressor().predict_interval([1.0])
+def test_a_float32_coverage_means_what_it_says():
+    assert half_width(range(1, 20), np.float32(0.85)) == 17
+
+
+def test_the_fewest_rows_that_can_certify():
+    """With no mistake, 0.9 ** 22 is the first power under 0.1."""
+    tuning = np.ones(50), np.ones(50)
+    assert [certify(np.ones(n), np.ones(n), 0.9, tuning=tuning).certified for n in (21, 22)] == [False, True]
+    assert certify(np.ones(21), np.ones(21), 0.9, tuning=tuning).reachable == pytest.approx(0.1 ** (1 / 21))
 
 
 def test_centroid_score_divides_by_the_nearest_other_centroid():

@@ -163,7 +163,7 @@ def test_a_test_file_supplies_all_the_test_rows():
         (customers().assign(year=np.arange(400) % 3), {"time": "year"}, "finer time column"),
         (customers()[["customer_id", "churn"]], {}, "no column to learn from"),
         (customers(), {"test": customers().drop(columns="churn")}, "automator predict"),
-        (customers(), {"test": customers().assign(churn="maybe")}, "'maybe' is not among the classes"),
+        (customers(), {"test": customers().assign(churn="maybe")}, "'maybe' is not among the model's classes"),
         (customers(), {"test": customers(), "groups": "customer_id"}, "in both"),
         (customers(), {"test": customers()[:50]}, "50 of the 50 test rows"),
         (pd.concat([customers(), customers()["churn"]], axis=1), {}, "more than one column"),

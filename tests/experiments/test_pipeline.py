@@ -44,6 +44,7 @@ def test_metrics_follow_from_the_test_rows(classified, regressed):
     right, metrics = rows["prediction"] == rows["churn"], classified.metrics
     assert metrics["accuracy"] == pytest.approx(right.mean()) == pytest.approx(classified.bins["accuracy"].mean())
     assert metrics["accuracy_confident_half"] == pytest.approx(classified.bins["accuracy"][5:].mean())
+    assert metrics["accuracy_confident_half_centroid"] == pytest.approx(classified.bins["centroid_accuracy"][5:].mean())
     assert metrics["coverage"] == pytest.approx(np.mean([row.churn in row.set for row in rows.itertuples()]))
     assert metrics["set_size"] == pytest.approx(rows["set"].map(len).mean())
     for point in pd.read_csv(classified.path / "kept.csv").itertuples():
@@ -53,6 +54,9 @@ def test_metrics_follow_from_the_test_rows(classified, regressed):
         1 - ((rows.spend - rows.prediction) ** 2).mean() / rows.spend.var(ddof=0)
     )
     assert regressed.metrics["coverage"] == pytest.approx(rows.spend.between(rows.lower, rows.upper).mean())
+    widest = rows.assign(width=rows.upper - rows.lower).sort_values("width", kind="stable")[-8:]
+    assert regressed.bins["high"].iloc[-1] == pytest.approx(widest.width.max())
+    assert regressed.bins["low"][0] < widest.width.min()
 
 
 def test_the_equation_finds_the_rule_in_the_users_units(regressed):
@@ -93,6 +97,8 @@ def test_no_calibration_or_test_row_reaches_training():
     assert stored(clean, "model") == stored(both_changed, "model")
     assert stored(clean, "explanation")["equations"] == stored(both_changed, "explanation")["equations"]
     assert ea.load(test_changed.path).predict(frame).drop(columns="reason").equals(original.loc[:, :"credibility"])
+    assert clean.metrics["drift_alarm"] == 0
+    assert clean.metrics["coverage_adaptive"] >= clean.metrics["coverage_adaptive_promised"] > 0.75
 
 
 @pytest.mark.parametrize(("fixture", "target"), [("classified", "churn"), ("regressed", "spend")])
@@ -153,8 +159,21 @@ def test_groups_a_test_file_and_a_rare_class(capsys):
     run = ea.run(frame[:320], "churn", groups="clinic", test=frame[320:], trials=1)
     assert (run.info["classes"], run.info["rows"]["test"]) == ([0, 1, 7], 80)
     assert not run.info["conformal"]["by_class"]
-    assert ea.load(run.path).trust.for_sets.parts[0].units == 10
+    assert ea.load(run.path).trust.for_sets.units.tolist() == [10]
     assert "not for each class" in " ".join(capsys.readouterr().out.split())
+
+
+def test_a_run_certifies_an_accuracy_on_more_calibration_rows():
+    run = ea.run(customers(1000).drop(columns="spend"), "churn", accuracy=0.95, trials=1, quiet=True)
+    assert [run.info["rows"][part] for part in ("train", "calibration", "test")] == [400, 400, 200]
+    rows = pd.read_csv(run.path / "predictions.csv").query("accept")
+    assert run.metrics["accepted_share"] == len(rows) / 200
+    assert run.metrics["accuracy_accepted"] == pytest.approx((rows["prediction"] == rows["churn"]).mean())
+    new = customers(5000, seed=1)
+    answers = ea.load(run.path).predict(new)
+    right = answers["prediction"] == new["churn"]
+    assert right[answers["accept"]].mean() > 0.94 > 0.92 > right.mean()
+    assert answers["accept"].mean() > 0.5
 
 
 def test_a_run_never_overwrites_a_folder(classified, churn_file):

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from ensemble_automator.data.schema import Column
+from ensemble_automator.experiments.evaluation import validate
 from ensemble_automator.experiments.portfolio import candidate
 from ensemble_automator.experiments.standings import PATIENCE, Standings
 from ensemble_automator.experiments.trial import Fit, Order, TrainingRows, Trial, run_trial
@@ -30,9 +31,10 @@ def training_rows(n_outputs):
 @pytest.mark.parametrize("n_outputs", [1, 2, 3, 5])
 def test_a_model_learns_repeats_and_ignores_its_batch(number, n_outputs):
     rows, order = training_rows(n_outputs), Order(number, candidate(number, 0, 300), seed=0)
-    trial, fit = run_trial(rows, order)
-    assert trial.metrics["r2" if n_outputs == 1 else "accuracy"] > 0.9
-    assert len(trial.bins) == 10
+    fit = run_trial(rows, order)[1]
+    metrics, bins = validate(fit.out_of_fold, rows.target, 0.9)
+    assert metrics["r2" if n_outputs == 1 else "accuracy"] > 0.9
+    assert len(bins) == 10
     assert np.array_equal(run_trial(rows, order)[1].out_of_fold, fit.out_of_fold)
     model = pickle.loads(pickle.dumps(fit.models[0]))
     outputs = model(rows.encoded)

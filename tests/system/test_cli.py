@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 from commands import automator
@@ -13,6 +14,18 @@ def imported_by(code):
     check = "import sys; print(*{'ray', 'mlflow', 'torch', 'pandas'} & set(sys.modules), file=sys.stderr)"
     done = subprocess.run([sys.executable, "-c", f"{code}\n{check}"], capture_output=True, text=True, check=True)
     return set(done.stderr.split())
+
+
+def test_calibrate_needs_no_ray_and_predict_marks_the_accepted_rows(tmp_path):
+    chance = np.random.default_rng(0).random(2000).round(3)
+    scores = pd.DataFrame({"id": np.arange(2000), "p_spam": chance, "label": np.where(chance > 0.4, "spam", "ham")})
+    scores.to_csv(tmp_path / "scores.csv", index=False)
+    arguments = ["", "calibrate", str(tmp_path / "scores.csv"), "--target", "label", "--accuracy", "0.99", "--quiet"]
+    start = f"import sys; sys.argv = {[*arguments, '--out', str(tmp_path / 'run')]}\n"
+    assert imported_by(f"{start}from ensemble_automator.cli import main; main()") == {"pandas", "mlflow"}
+    (tmp_path / "new.csv").write_text("id,p_spam\n007,0.45\n008,0.99\n")
+    answers = pd.read_csv(io.StringIO(automator("predict", "run", "new.csv", cwd=tmp_path).stdout), dtype={"id": str})
+    assert answers[["id", "prediction", "accept"]].to_numpy().tolist() == [["007", "ham", False], ["008", "spam", True]]
 
 
 def test_light_uses_load_no_heavy_library(classified, churn_file):
@@ -56,7 +69,7 @@ def test_a_mistake_gets_one_message_and_status_2_before_anything_starts(tmp_path
 def test_the_training_file_is_no_test_file_even_where_rows_repeat_by_chance(tmp_path):
     customers()[["age", "churn"]].to_csv(tmp_path / "data.csv", index=False)
     done = automator("run", "data.csv", "--target", "churn", "--test", "data.csv", "--dry-run", cwd=tmp_path)
-    assert (done.returncode, "training file itself" in done.stderr) == (2, True)
+    assert (done.returncode, "data file itself" in done.stderr) == (2, True)
 
 
 def test_a_dry_run_shows_what_was_read_and_writes_nothing(churn_file, tmp_path):

@@ -9,7 +9,7 @@ import pandas as pd
 from ensemble_automator.data.audit import Omission, named_id, uninformative, unusable
 from ensemble_automator.data.copies import copy_sets
 from ensemble_automator.data.schema import Column, Schema, infer_column
-from ensemble_automator.data.splits import Splits, split
+from ensemble_automator.data.splits import Purpose, Splits, split
 from ensemble_automator.data.table import UNNAMED, Table
 from ensemble_automator.data.target import Target, TaskKind, infer_target
 from ensemble_automator.data.text import as_text, keys, name_key
@@ -38,13 +38,25 @@ class Rows:
     ids: pd.DataFrame
     truth: np.ndarray  # the value, or the label's position among the classes
     groups: np.ndarray | None
+    time: np.ndarray | None = None
+    outputs: np.ndarray | None = None  # of the user's own model
 
     def __len__(self) -> int:
         return len(self.truth)
 
     def take(self, positions: np.ndarray) -> "Rows":
-        groups = None if self.groups is None else self.groups[positions]
-        return Rows(self.features.iloc[positions], self.ids.iloc[positions], self.truth[positions], groups)
+        optional = (None if values is None else values[positions] for values in (self.groups, self.time, self.outputs))
+        return Rows(self.features.iloc[positions], self.ids.iloc[positions], self.truth[positions], *optional)
+
+
+@dataclass(frozen=True)
+class Given:
+    """What the user's own model brings. No row trains it, so the `train` rows only tune how it is calibrated."""
+
+    target: Target
+    outputs: np.ndarray  # for each row of the table
+    test_outputs: np.ndarray | None
+    omitted: dict[str, Omission]  # the columns that are no features
 
 
 @dataclass(frozen=True)
@@ -62,30 +74,53 @@ class Dataset:
     split_by: str
     notes: list[str]
 
+    @property
+    def is_own_model(self) -> bool:
+        return self.train.outputs is not None
 
-def prepare(table: Table, roles: Roles, *, least_calibration: int, seed: int, test: Table | None = None) -> Dataset:
-    roles = _with_exact_names(table, roles)
-    rows_read = len(table.cells)
-    target = infer_target(table, roles.target, roles.task, roles.target in roles.categorical, roles.keep_case)
-    table, truth = _with_target(table, target)
-    groups = _read_groups(table, roles.groups)
+    @property
+    def parts(self) -> dict[str, Rows]:
+        return {
+            "tuning" if self.is_own_model else "train": self.train,
+            "calibration": self.calibration,
+            "test": self.test,
+        }
+
+
+def prepare(
+    table: Table,
+    roles: Roles,
+    *,
+    least_calibration: int,
+    seed: int,
+    test: Table | None = None,
+    certify: bool = False,
+    given: Given | None = None,
+) -> Dataset:
+    roles = with_exact_names(table, roles)
+    rows_read, verbatim = len(table.cells), roles.target in roles.categorical
+    target = given.target if given else infer_target(table, roles.target, roles.task, verbatim, roles.keep_case)
+    table, truth, known = _with_target(table, target)
+    groups, time = _read_groups(table, roles.groups), _read_time(table, roles.time)
+    purpose: Purpose = "calibrate" if given else "certify" if certify else "train"
     splits = split(
         truth if target.classes else pd.qcut(truth, 10, labels=False, duplicates="drop"),
         least_calibration=least_calibration,
         seed=seed,
         groups=groups,
-        time=_read_time(table, roles.time),
-        copies=None if roles.groups or roles.time else _copies(table),
+        time=time,
+        copies=None if roles.groups or roles.time or given else _copies(table),
         with_test=test is None,
+        purpose=purpose,
     )
-    if len(np.unique(truth[splits.train])) == 1:
+    if not given and len(np.unique(truth[splits.train])) == 1:
         raise InputError(f"Every training row has the same {roles.target!r}: the others all fall after the split.")
 
-    columns, features, omitted = _choose_features(table, roles, target, truth, splits)
+    columns, features, omitted = _choose_features(table, roles, target, truth, splits, given)
     ids = [name for name, omission in omitted.items() if omission.is_id]
     schema = Schema(roles.target, columns, ids, sorted(table.repeated))
-    rows = Rows(features, schema.read_ids(table), truth, groups)
-    test_rows = rows.take(splits.test) if test is None else _read_test(test, schema, target, roles, rows)
+    rows = Rows(features, schema.read_ids(table), truth, groups, time, given.outputs[known] if given else None)
+    test_rows = rows.take(splits.test) if test is None else _read_test(test, schema, target, roles, rows, given)
     by = [f"{word} {name}" for word, name in (("whole groups of", roles.groups), ("order of", roles.time)) if name]
     return Dataset(
         name=table.name,
@@ -103,7 +138,7 @@ def prepare(table: Table, roles: Roles, *, least_calibration: int, seed: int, te
     )
 
 
-def _with_exact_names(table: Table, roles: Roles) -> Roles:
+def with_exact_names(table: Table, roles: Roles) -> Roles:
     if table.cells.empty:
         raise InputError(f"{table.name} has no rows below its header.")
     roles = replace(
@@ -120,10 +155,11 @@ def _with_exact_names(table: Table, roles: Roles) -> Roles:
     return roles
 
 
-def _with_target(table: Table, target: Target) -> tuple[Table, np.ndarray]:
+def _with_target(table: Table, target: Target) -> tuple[Table, np.ndarray, np.ndarray]:
+    """The rows that have a target, its values, and which rows they are."""
     truth = target.read(table)
     known = ~np.isnan(truth)
-    return replace(table, cells=table.cells[known]), truth[known].astype(np.intp if target.classes else np.float64)
+    return replace(table, cells=table.cells[known]), target.typed(truth[known]), known
 
 
 def _copies(table: Table) -> np.ndarray:
@@ -158,11 +194,11 @@ def _complete(table: Table, name: str, values: pd.Series, option: str) -> pd.Ser
 
 
 def _choose_features(
-    table: Table, roles: Roles, target: Target, truth: np.ndarray, splits: Splits
+    table: Table, roles: Roles, target: Target, truth: np.ndarray, splits: Splits, given: Given | None
 ) -> tuple[list[Column], pd.DataFrame, dict[str, Omission]]:
     columns, features, omitted = [], {}, {}
     for name in table.cells.columns.drop(roles.target):
-        verdict = _read_feature(table, name, roles)
+        verdict = _read_beside_model(table, name, roles, given) if given else _read_feature(table, name, roles)
         if isinstance(verdict, Omission):
             omitted[name] = verdict
             continue
@@ -173,7 +209,7 @@ def _choose_features(
             continue
         columns.append(column)
         features[name] = values.array
-    if not columns:
+    if not columns and not given:
         why = "".join(f" {name!r} is left out: {omission.why}." for name, omission in list(omitted.items())[:5])
         raise InputError(f"{table.name} has no column to learn from.{why} --keep puts a column back.")
     # In order of name, so that the order of a file's columns changes nothing.
@@ -202,13 +238,23 @@ def _read_feature(table: Table, name: str, roles: Roles) -> tuple[Column, pd.Ser
     return (None if insisted else unusable(name, values)) or (column, values)
 
 
-def _read_test(table: Table, schema: Schema, target: Target, roles: Roles, seen: Rows) -> Rows:
+def _read_beside_model(table: Table, name: str, roles: Roles, given: Given) -> tuple[Column, pd.Series] | Omission:
+    """The model has had its say already, so a column that cannot be read only goes without a place in the equation."""
+    try:
+        verdict = _read_feature(table, name, roles)
+    except InputError as error:
+        verdict = Omission(f"it cannot be read ({str(error).split('. ')[0]})")
+    is_id = isinstance(verdict, Omission) and verdict.is_id
+    return verdict if is_id else given.omitted.get(name, verdict)
+
+
+def _read_test(table: Table, schema: Schema, target: Target, roles: Roles, seen: Rows, given: Given | None) -> Rows:
     if not table.matches(roles.target):
         raise InputError(
             f"The test file {table.name} has no column {roles.target!r}. For rows with no answers, use "
             "`automator predict` after the run."
         )
-    labelled, truth = _with_target(table, target)
+    labelled, truth, known = _with_target(table, target)
     if not len(truth):
         raise InputError(f"No row of the test file {table.name} has a {roles.target!r}.")
     if len(truth) < len(table.cells):
@@ -219,7 +265,10 @@ def _read_test(table: Table, schema: Schema, target: Target, roles: Roles, seen:
             f"The groups {listing(shared.tolist())} are in both the data and the test file {table.name}, which would "
             "flatter the test. Remove them from one of the two."
         )
-    rows = Rows(schema.read(labelled), schema.read_ids(labelled), truth, groups)
+    time = _read_time(labelled, labelled.find(roles.time)) if roles.time and labelled.matches(roles.time) else None
+    rows = Rows(schema.read(labelled), schema.read_ids(labelled), truth, groups, time)
+    if given and given.test_outputs is not None:
+        return replace(rows, outputs=given.test_outputs[known])
     copied = copy_sets(pd.concat([seen.features, rows.features]))[len(seen) :] < len(seen)
     if copied.mean() > 0.5:
         raise InputError(

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,12 @@ from ensemble_automator.errors import InputError
 
 HELD_OUT_SHARE = 0.2  # for calibration, and again for the test
 HELD_OUT_CAP = 20_000  # more rows than this sharpen a coverage figure less than they would help training
+CERTIFYING_ROWS = 2_000  # to certify an accuracy, calibration takes up to twice its share to reach this many
+TUNING_SHARE, OWN_TEST_SHARE = 0.2, 0.3  # for a model that is already trained; the rest calibrates
 LEAST_TRAINING = 6
 LEAST_TRAINING_SHARE = 0.1
+
+Purpose = Literal["train", "certify", "calibrate"]  # "certify" trains too
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ def split(
     time: np.ndarray | None = None,
     copies: np.ndarray | None = None,
     with_test: bool = True,
+    purpose: Purpose = "train",
 ) -> Splits:
     """Deal out whole units: groups where given, else moments in time, else rows with their `copies`.
 
@@ -42,7 +48,7 @@ def split(
     unit = np.unique(whole, return_inverse=True)[1]
     sizes = np.bincount(unit)
     by_moment = groups is None and time is not None
-    n_calibration, n_test = _held_out(len(unit if by_moment else sizes), least_calibration, groups, with_test)
+    n_calibration, n_test = _held_out(len(unit if by_moment else sizes), least_calibration, groups, with_test, purpose)
     rng = np.random.default_rng(seed)
     if time is None:
         stratum = _commonest(strata, unit) if len(sizes) < len(unit) else strata[np.argsort(unit)]
@@ -50,10 +56,10 @@ def split(
     else:
         order = np.argsort(pd.Series(time).groupby(unit).min().to_numpy(), kind="stable")
     if by_moment:
-        n_calibration, n_test = _moments(sizes[order], n_calibration, n_test)
+        n_calibration, n_test = _moments(sizes[order], n_calibration, n_test, least_calibration, purpose)
 
     train, calibration, test = np.split(order, [len(order) - n_calibration - n_test, len(order) - n_test])
-    if groups is not None and sizes[train].sum() < LEAST_TRAINING_SHARE * len(unit):
+    if groups is not None and purpose != "calibrate" and sizes[train].sum() < LEAST_TRAINING_SHARE * len(unit):
         raise InputError(
             f"The groups are so uneven that only {sizes[train].sum():,} of {len(unit):,} rows are left to train on. "
             "Use finer groups, or another --seed."
@@ -68,30 +74,41 @@ def split(
     return Splits(rows[0], rows[1], rows[2], fold[unit[rows[0]]])
 
 
-def _held_out(units: int, least: int, groups: np.ndarray | None, with_test: bool) -> tuple[int, int]:
+def _held_out(units: int, least: int, groups: np.ndarray | None, with_test: bool, purpose: Purpose) -> tuple[int, int]:
     """How many units calibrate and how many test."""
     share = HELD_OUT_SHARE if with_test else HELD_OUT_SHARE / (1 - HELD_OUT_SHARE)
-    # Groups are scarce, so up to half of them may calibrate.
-    needed = max(2 * least, 10) if groups is not None else max(math.ceil(least / share - 1e-9), 2 * LEAST_TRAINING)
+    if groups is not None:  # they are scarce, so up to half of them may calibrate
+        needed = max(2 * least, 10)
+    elif purpose == "calibrate":
+        needed = max(2 * least, round(LEAST_TRAINING / TUNING_SHARE))
+    else:
+        needed = max(math.ceil(least / share - 1e-9), 2 * LEAST_TRAINING)
     if units < needed:
         what = "distinct rows with a target" if groups is None else "groups"
         raise InputError(
             f"Too few {what} for this coverage: there are {units:,} and it needs {needed:,}, so that {least:,} can be "
             "set aside for calibration. Add data or lower --coverage."
         )
+    if purpose == "calibrate":
+        test = min(math.floor(OWN_TEST_SHARE * units), HELD_OUT_CAP) if with_test else 0
+        return max(units - test - min(round(TUNING_SHARE * units), HELD_OUT_CAP), least), test
     usual = min(round(share * units), HELD_OUT_CAP)
-    return max(usual, least), usual if with_test else 0
+    more = min(math.floor(2 * share * units), CERTIFYING_ROWS) if purpose == "certify" else 0
+    return max(usual, more, least), usual if with_test else 0
 
 
-def _moments(sizes: np.ndarray, calibration_rows: int, test_rows: int) -> tuple[int, int]:
-    """How many of the latest moments it takes to hold that many rows."""
+def _moments(sizes: np.ndarray, calibration_rows: int, test_rows: int, least: int, purpose: Purpose) -> tuple[int, int]:
+    """How many of the latest moments it takes to hold that many rows, if enough are left before them."""
     n_test = int(np.searchsorted(np.cumsum(sizes[::-1]), test_rows)) + 1 if test_rows else 0
-    n_calibration = int(np.searchsorted(np.cumsum(sizes[::-1][n_test:]), calibration_rows)) + 1
+    rows_so_far, spare = np.cumsum(sizes[::-1][n_test:]), 1 if purpose == "calibrate" else 2
+    wanted, fewest = (int(np.searchsorted(rows_so_far, rows)) + 1 for rows in (calibration_rows, least))
+    n_calibration = max(min(wanted, len(rows_so_far) - spare), fewest)
     earlier = sizes[: max(0, len(sizes) - n_test - n_calibration)]
-    if len(earlier) < 2 or earlier.sum() < LEAST_TRAINING:
+    if len(earlier) < spare or (earlier.sum() < LEAST_TRAINING and purpose != "calibrate"):
+        left = "none to tune" if purpose == "calibrate" else "fewer than two to train"
         raise InputError(
-            f"The time column has {len(sizes)} different values, which leaves fewer than two to train on once the "
-            "latest rows are set aside. Use a finer time column, or drop --time."
+            f"The time column has {len(sizes)} different values, which leaves {left} on once the latest rows are set "
+            "aside. Use a finer time column, or drop --time."
         )
     return n_calibration, n_test
 

@@ -1,6 +1,7 @@
 """The target: whether it is a class or a quantity, and its values."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -38,22 +39,52 @@ class Target:
             known = pd.Index([key(label, self.column.keep_case) for label in self.classes])
             positions = known.get_indexer(keys(values, self.column.keep_case))
         if (unknown := (positions < 0) & values.notna().to_numpy()).any():
-            problem = f"is not among the classes trained on: {listing(self.classes)}."
+            problem = f"is not among the model's classes: {listing(self.classes)}."
             table.refuse(table.find(self.column.name), int(unknown.argmax()), problem)
         return np.where(positions < 0, np.nan, positions)
+
+    def typed(self, known: np.ndarray) -> np.ndarray:
+        """What `read` gave for rows that have a target, with positions as integers."""
+        return known.astype(np.intp if self.classes else np.float64)
 
 
 def infer_target(table: Table, name: str, task: TaskKind | None, verbatim: bool, keep_case: bool | None) -> Target:
     """`verbatim` takes the labels as they are written, numbers or not."""
+    target = _as_written(table, name, task, verbatim, keep_case)
+    if target.classes:
+        _check_classes(name, target.classes, int(target.column.read(table).count()))
+    return target
+
+
+def labels_in(table: Table, name: str, verbatim: bool, keep_case: bool | None) -> Target:
+    """The classes that the rows have, however few or rare, for a model that is already trained."""
+    return _as_written(table, name, "classification", verbatim, keep_case)
+
+
+def with_classes(table: Table, seen: Target, classes: Sequence[Label]) -> Target:
+    """With a model's classes, in its order. Each is written as the rows write it, where they have it."""
+    keep_case = seen.column.keep_case or len({key(label) for label in classes}) < len(classes)
+    written = {key(label, keep_case): label for label in seen.classes}
+    if len({key(label, keep_case) for label in classes}) < len(classes) or len(classes) > MAX_CLASSES:
+        raise InputError(f"The classes must all differ, and be at most {MAX_CLASSES:,}: {listing(classes)}.")
+    labels = [written.get(key(label, keep_case), label) for label in classes]
+    if seen.column.kind == "number":
+        numbers = pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce").astype(float)
+        if numbers.isna().any():
+            raise InputError(
+                f"The model's classes are {listing(classes)}, but {table.name} has {listing(seen.classes)}."
+            )
+        labels = [int(value) if (numbers % 1 == 0).all() else float(value) for value in numbers]
+    return Target(replace(seen.column, keep_case=keep_case), labels)
+
+
+def _as_written(table: Table, name: str, task: TaskKind | None, verbatim: bool, keep_case: bool | None) -> Target:
     if name in table.repeated:
         raise InputError(f"{table.name} has more than one column called {name!r}. Rename all but the target.")
     kind = "number" if task == "regression" else "category" if verbatim else kind_of(table, name)
     if kind == "date" and not task:
         raise InputError(f"The target {name!r} holds dates. Predict a number of days, or pass --task classification.")
-    target = (kind == "number" and _numeric_target(table, name, task)) or _text_target(table, name, keep_case)
-    if target.classes:
-        _check_classes(name, target.classes, int(target.column.read(table).count()))
-    return target
+    return (kind == "number" and _numeric_target(table, name, task)) or _text_target(table, name, keep_case)
 
 
 def _written(table: Table, column: Column) -> pd.Series:

@@ -1,15 +1,40 @@
-"""Chooses the conformal method on out-of-fold training rows. Of the calibration rows it sees only the class counts."""
+"""Chooses the conformal method on rows that do not calibrate. Of those that do, it sees only the class counts."""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ensemble_automator.conformal.calibration import LabelCalibration, rows_needed
+from ensemble_automator.conformal import ConformalRegressor, certify
+from ensemble_automator.conformal.calibration import Calibration, miss_rate, rows_needed
 from ensemble_automator.conformal.metrics import accuracy_by_rows_kept, rival_score
-from ensemble_automator.conformal.scores import NearestCentroid, lac
+from ensemble_automator.conformal.scores import SCORES, NearestCentroid
+from ensemble_automator.conformal.venn_abers import Isotonic
 from ensemble_automator.data.dataset import Dataset
+from ensemble_automator.experiments.config import Settings
+from ensemble_automator.models.difficulty import Difficulty
 from ensemble_automator.models.ensemble import Outputs
-from ensemble_automator.serving.trust import Intervals, LabelSets, Trust, with_prediction
+from ensemble_automator.serving.trust import Arrays, Intervals, LabelSets, Trust, of_truth, with_prediction
 
-MAX_ROWS = 20_000
+MAX_ROWS, MAX_CELLS = 20_000, 2_000_000
+# Out-of-fold rows also stop each model and weigh the ensemble, so its ranking of n of them errs less than it will on
+# new rows: by a factor of about 1 + FLATTERY / sqrt(n). Centroids are fitted to other folds alone.
+FLATTERY = 6.0
+
+
+@dataclass(frozen=True)
+class Choice:
+    trust: Trust  # not yet calibrated
+    tuning: tuple[np.ndarray, np.ndarray] | None = None  # the rank of each row that chose, and whether it was right
+
+    def calibrated(self, scored: Arrays, data: Dataset, config: Settings) -> Trust:
+        rows = data.calibration
+        trust = self.trust.calibrated(scored, rows.truth, rows.groups)
+        if config.accuracy and isinstance(trust, LabelSets):
+            evidence = scored["rank"], scored["right"], config.accuracy
+            return replace(
+                trust, certificate=certify(*evidence, tuning=self.tuning, groups=rows.groups, seed=config.seed)
+            )
+        return trust
 
 
 def calibration_units(data: Dataset) -> list[int]:
@@ -19,27 +44,53 @@ def calibration_units(data: Dataset) -> list[int]:
     return [len(np.unique(units[rows.truth == label])) for label in range(len(data.target.classes))]
 
 
-def choose_trust(data: Dataset, out_of_fold: Outputs, coverage: float) -> Trust:
-    """Not yet calibrated. The score that ranks rows best gives confidence, and that with the smallest sets, sets."""
+def _centroids(features: np.ndarray, truth: np.ndarray, classes: int) -> NearestCentroid:
+    # Numbers come standardised. Doing so to indicators as well would let a rare category outweigh everything.
+    return NearestCentroid.from_rows(features, truth, classes, standardise=False)
+
+
+def warm_up(classes: int) -> None:
+    """Compiles the loops that follow the sweep, or loads them, so that a first run keeps to its time limit too."""
+    if not classes:
+        ConformalRegressor().calibrate([0], [0], difficulty=[1]).predict_interval([0], 0.5, difficulty=[1])
+        return
+    even = np.full((1, classes), 1 / classes)
+    for score in (*SCORES.values(), _centroids(even, np.zeros(1, int), classes)):
+        score(even)
+    Calibration.of(even[0]).thresholds(0.5)
+    Isotonic.of([(even[0], even[0] > 0)]).bounds(even.T)
+
+
+def choose(data: Dataset, unseen: Outputs, config: Settings, out_of_fold: bool) -> Choice:
+    """From the outputs for `data.train`. The best ranking gives the confidence, and the smallest sets the sets."""
     classes = data.target.classes
     if not classes:
-        return Intervals()
-    by_class = min(calibration_units(data)) >= rows_needed(coverage)
-    sample = np.sort(np.random.default_rng(0).permutation(len(data.train))[:MAX_ROWS])
+        return Choice(Intervals(Difficulty.from_rows(unseen, data.train.truth, data.folds)))
+    by_class = min(calibration_units(data)) >= rows_needed(config.coverage)
+    sample = np.sort(np.random.default_rng(0).permutation(len(data.train))[: min(MAX_ROWS, MAX_CELLS // len(classes))])
     truth, folds = data.train.truth[sample], data.folds[sample]
-    probabilities, features = out_of_fold.values[sample], out_of_fold.features[sample]
-    scores = {"lac": lac(probabilities), "centroid": np.empty_like(probabilities)}
-    for fold in np.unique(folds):
-        centroids = NearestCentroid.from_rows(features[folds != fold], truth[folds != fold], len(classes))
-        scores["centroid"][folds == fold] = centroids(features[folds == fold])
+    probabilities, features = unseen.values[sample], unseen.features[sample]
+    scores = {name: score(probabilities, config.seed) for name, score in SCORES.items()}
+    scores["centroid"] = np.ones_like(probabilities)
+    for held in (folds == fold for fold in np.unique(folds) if (folds != fold).any()):
+        scores["centroid"][held] = _centroids(features[~held], truth[~held], len(classes))(features[held])
     predicted = probabilities.argmax(axis=1)
+    right, ranks = (
+        predicted == truth,
+        {name: rival_score(scores[name], predicted) for name in ("lac", "margin", "centroid")},
+    )
+    risks = {name: 1 - accuracy_by_rows_kept(right, rank).mean() for name, rank in ranks.items()}
+    # A user's own model is not flattered. There the same margin is asked of the centroids, to guard against luck.
+    risks["centroid"] *= (1 + FLATTERY / np.sqrt(len(truth))) ** (-1 if out_of_fold else 1)
+    ranking = min(risks, key=lambda name: round(risks[name], 9))
 
-    def ranking(name: str) -> float:
-        return accuracy_by_rows_kept(predicted == truth, rival_score(scores[name], predicted)).mean()
+    def sizes(matrix: np.ndarray) -> np.ndarray:
+        calibration = Calibration.of(of_truth(matrix, truth), labels=truth, columns=len(classes) if by_class else 1)
+        return with_prediction(matrix <= calibration.thresholds(miss_rate(config.coverage)), predicted).sum(axis=1)
 
-    def set_size(name: str) -> float:
-        calibration = LabelCalibration.of(scores[name][np.arange(len(truth)), truth], truth, len(classes), by_class)
-        return with_prediction(calibration.sets(scores[name], coverage), predicted).sum()
-
-    centroids = NearestCentroid.from_rows(out_of_fold.features, data.train.truth, len(classes))
-    return LabelSets(classes, centroids, min(scores, key=set_size), max(scores, key=ranking), by_class)
+    # Another score must beat LAC by two standard errors, or the luckiest of six would win.
+    usual = sizes(scores["lac"])
+    gains = {name: usual - sizes(matrix) for name, matrix in scores.items()}
+    for_sets = max(gains, key=lambda name: gains[name].mean() - 2 * gains[name].std() / np.sqrt(len(truth)))
+    centroids = _centroids(unseen.features, data.train.truth, len(classes))
+    return Choice(LabelSets(classes, centroids, for_sets, ranking, by_class, config.seed), (ranks[ranking], right))

@@ -1,13 +1,14 @@
-"""A run's settings. This one class defines the Python keywords, the YAML keys, the flags and their help."""
+"""A run's settings. One class for each command defines the Python keywords, the YAML keys, the flags and their help."""
 
 import re
 import reprlib
+from collections.abc import Iterable
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from cyclopts import Parameter
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError, field_validator
 
 from ensemble_automator.errors import InputError, suggestion
 
@@ -20,14 +21,14 @@ Names = Annotated[
 ]
 
 
-class RunConfig(BaseModel):
+class Settings(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
     )
 
     target: str | None = Field(None, description="The column to predict.")
     task: Literal["classification", "regression"] | None = Field(None, description="By default, told from the target.")
-    test: Path | None = Field(None, description="A file of test rows. None are then taken from SOURCE.")
+    test: Path | None = Field(None, description="A file of test rows. None are then taken from the data.")
     groups: str | None = Field(None, description="Keep rows with one value in this column on one side of each split.")
     time: str | None = Field(None, description="Split in the order of this column, and test on the latest rows.")
     ignore: Names = Field(default_factory=list, description="A column to leave out. Repeat for several.")
@@ -36,16 +37,22 @@ class RunConfig(BaseModel):
         default_factory=list, description="A column whose values are categories although they look like numbers."
     )
     coverage: float = Field(0.9, gt=0, lt=1, description="The share of true answers that sets and intervals must hold.")
-    time_limit: float | None = Field(None, gt=0, description="Seconds for the whole run: 60 unless --trials is given.")
-    trials: PositiveInt | None = Field(None, le=10_000, description="Run exactly this many trials, repeatably.")
-    seed: int = Field(0, ge=0, description="Fixes the splits and the trials.")
-    workers: PositiveInt | None = Field(None, description="Trials and shards at a time: by default one for each CPU.")
+    accuracy: float | None = Field(
+        None, gt=0, lt=1, description="Also certify this accuracy on as many rows as can be, and mark them as accepted."
+    )
+    seed: int = Field(0, ge=0, description="Fixes the splits and every other random choice.")
     out: Path | None = Field(None, description="The run folder to create: by default a new one in automator-runs.")
     experiment: str = Field("ensemble-automator", min_length=1, description="The MLflow experiment to log to.")
     sheet: str | None = Field(None, description="The sheet to read, where a workbook leaves it open.")
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, where a file leaves it open.")
     date_order: Literal["day-first", "month-first"] | None = Field(None, description="How to read 01/02/2024.")
     keep_case: bool | None = Field(None, description="Whether labels that differ only in case are different.")
+
+
+class RunConfig(Settings):
+    time_limit: float | None = Field(None, gt=0, description="Seconds for the whole run: 60 unless --trials is given.")
+    trials: PositiveInt | None = Field(None, le=10_000, description="Run exactly this many trials, repeatably.")
+    workers: PositiveInt | None = Field(None, description="Trials and shards at a time: by default one for each CPU.")
     cut_short: Annotated[dict[str, list[PositiveInt | None]], Parameter(show=False)] = Field(
         {}, description="By trial and fold, the step at which the clock stopped training. A run writes this."
     )
@@ -56,12 +63,34 @@ class RunConfig(BaseModel):
         return self.time_limit or (None if self.trials else DEFAULT_TIME_LIMIT)
 
 
-def check_settings(settings: dict[str, Any]) -> RunConfig:
+class CalibrateConfig(Settings):
+    probabilities: Names = Field(
+        default_factory=list, description="A column of probabilities, if its name does not say so. Repeat for several."
+    )
+    classes: Names = Field(
+        default_factory=list, description="The class of each of those columns, in order, if its name does not say."
+    )
+    prediction: str | None = Field(None, description="The column of predicted values, if its name does not say so.")
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _as_text(cls, value: Any) -> Any:
+        """Labels of any type, in any container, as a config file would hold them."""
+        return [str(label) for label in value] if isinstance(value, Iterable) and not isinstance(value, str) else value
+
+
+Config = TypeVar("Config", RunConfig, CalibrateConfig)
+_COMMANDS: dict[type[Settings], str] = {RunConfig: "run", CalibrateConfig: "calibrate"}
+
+
+def check_settings(settings: dict[str, Any], kind: type[Config]) -> Config:
     for name in settings:
-        if name not in RunConfig.model_fields:
-            raise InputError(f"There is no setting {name!r}. {suggestion(name, RunConfig.model_fields)}")
+        if name not in kind.model_fields:
+            others = [command for other, command in _COMMANDS.items() if name in other.model_fields]
+            hint = f"It belongs to `automator {others[0]}`." if others else suggestion(name, kind.model_fields)
+            raise InputError(f"There is no setting {name!r} here. {hint}")
     try:
-        return RunConfig(**settings)
+        return kind(**settings)
     except ValidationError as error:
         raise InputError(describe(error)) from None
 
@@ -69,12 +98,12 @@ def check_settings(settings: dict[str, Any]) -> RunConfig:
 def describe(error: ValidationError) -> str:
     fault = error.errors()[0]
     name = str(fault["loc"][0])
-    example = " For 90%, write 0.9." if name == "coverage" else ""
+    example = " For 90%, write 0.9." if name in ("coverage", "accuracy") else ""
     value, rule = reprlib.repr(fault["input"]), fault["msg"].replace("Input", "it", 1)
     return f"{name.replace('_', '-')} cannot be {value}: {rule}.{example}"
 
 
-def resolve(source: Any, settings: dict[str, Any]) -> tuple[Any, RunConfig]:
+def resolve(source: Any, settings: dict[str, Any], kind: type[Config]) -> tuple[Any, Config]:
     """The data source and the checked settings. If `source` is a YAML file, `settings` override what it says."""
     if isinstance(source, str | PathLike) and Path(source).suffix.lower() in (".yaml", ".yml"):
         source, written = _read_yaml(Path(source).expanduser())
@@ -86,7 +115,7 @@ def resolve(source: Any, settings: dict[str, Any]) -> tuple[Any, RunConfig]:
         if settings.get("time_limit"):
             written.pop("cut_short", None)
         settings = written | settings
-    return source, check_settings(settings)
+    return source, check_settings(settings, kind)
 
 
 def _read_yaml(path: Path) -> tuple[str, dict[str, Any]]:
@@ -122,7 +151,7 @@ def _read_yaml(path: Path) -> tuple[str, dict[str, Any]]:
     return source if source in RECIPES else fspath(path.parent / Path(source).expanduser()), settings
 
 
-def as_yaml(source: str | None, config: RunConfig) -> str:
+def as_yaml(source: str | None, config: Settings) -> str:
     """`source` is None for a DataFrame, which a file cannot name."""
     import yaml
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from ensemble_automator.conformal import ConformalClassifier, ConformalRegressor, confidence
-from ensemble_automator.conformal.calibration import row_weights, rows_needed
+from ensemble_automator.conformal import LAC, ConformalClassifier, ConformalRegressor, confidence
+from ensemble_automator.conformal.calibration import miss_rate, row_weights
 from ensemble_automator.conformal.metrics import accuracy_by_rows_kept, bin_members, bins, rival_score, wilson
-from ensemble_automator.conformal.scores import lac
 from ensemble_automator.data.dataset import Dataset
 from ensemble_automator.explain.search import r_squared
 from ensemble_automator.models.ensemble import loss
@@ -27,20 +26,19 @@ class Evaluation:
 
 def evaluate(trust: Trust, assessed: Arrays, data: Dataset) -> Evaluation:
     """On the test rows."""
-    return _of_intervals(assessed, data) if isinstance(trust, Intervals) else _of_sets(trust, assessed, data)
+    return _of_intervals(trust, assessed, data) if isinstance(trust, Intervals) else _of_sets(trust, assessed, data)
 
 
 def validate(values: np.ndarray, truth: np.ndarray, coverage: float) -> tuple[dict[str, float], pd.DataFrame]:
     """A trial's metrics and bins, from out-of-fold outputs (n, k) that are calibrated on themselves."""
     if values.shape[1] == 1:
         predicted = values[:, 0]
-        reachable = coverage if len(truth) >= rows_needed(coverage) else 0.5
-        intervals = ConformalRegressor().calibrate(predicted, truth).predict_interval(predicted, reachable)
-        return _errors(predicted, truth), _value_bins(predicted, truth, _inside(intervals, truth))
+        held = ConformalRegressor().calibrate(predicted, truth).p_values(predicted, truth) > miss_rate(coverage)
+        return _errors(predicted, truth), _error_bins(predicted, predicted - truth, held)
     predicted = values.argmax(axis=1)
     sure = confidence(ConformalClassifier().calibrate(values, truth).p_values(values), predicted)
     metrics = {"log_loss": loss(values, truth), "accuracy": float((predicted == truth).mean())}
-    return metrics, pd.DataFrame(bins(sure, predicted == truth, rival_score(lac(values), predicted)))
+    return metrics, pd.DataFrame(bins(sure, predicted == truth, rival_score(LAC()(values), predicted)))
 
 
 def _coverage(held: np.ndarray, groups: np.ndarray | None) -> dict[str, float]:
@@ -55,9 +53,9 @@ def _coverage(held: np.ndarray, groups: np.ndarray | None) -> dict[str, float]:
 
 def _of_sets(trust: LabelSets, assessed: Arrays, data: Dataset) -> Evaluation:
     truth, groups, sets = data.test.truth, data.test.groups, assessed["sets"]
-    right, held = assessed["values"].argmax(axis=1) == truth, sets[np.arange(len(truth)), truth]
+    right, held = assessed["values"].argmax(axis=1) == truth, trust.held(assessed, truth)
     sure, rank = (assessed[f"{what}/{trust.confidence_score}"] for what in ("confidence", "rank"))
-    curves = {name: accuracy_by_rows_kept(right, assessed[f"rank/{name}"]) for name in trust.marginal}
+    curves = {name: accuracy_by_rows_kept(right, assessed[f"rank/{name}"]) for name in trust.rankings}
     counts = np.unique(np.ceil(np.arange(1, CURVE_POINTS + 1) * len(truth) / CURVE_POINTS).astype(int))
     cuts = np.sort(sure)[::-1][counts - 1]
     reaching = (sure >= cuts[:, None]).sum(axis=1)  # more than `counts` where confidences tie
@@ -85,30 +83,41 @@ def _of_sets(trust: LabelSets, assessed: Arrays, data: Dataset) -> Evaluation:
         "accuracy": right.mean(),
         "accuracy_baseline": (truth == np.bincount(data.train.truth).argmax()).mean(),
         "accuracy_confident_half": curves[trust.confidence_score][half],
+        "accuracy_confident_half_centroid": curves["centroid"][half],
         "log_loss": loss(assessed["values"], truth),
         **_coverage(held, groups),
         "coverage_worst_class": classes["coverage"].min(),
         "set_size": sets.sum(axis=1).mean(),
         "single_label_share": single.mean(),
         **({"accuracy_single_label": right[single].mean()} if single.any() else {}),
+        **_certified(trust, assessed, right, groups),
     }
-    return Evaluation({k: float(v) for k, v in metrics.items()}, pd.DataFrame(bins(sure, right, rank)), classes, kept)
+    centroid = pd.DataFrame(bins(assessed["confidence/centroid"], right, assessed["rank/centroid"]))
+    table = pd.DataFrame(bins(sure, right, rank)).join(centroid.drop(columns="count").add_prefix("centroid_"))
+    return Evaluation({k: float(v) for k, v in metrics.items()}, table, classes, kept)
 
 
-def _of_intervals(assessed: Arrays, data: Dataset) -> Evaluation:
+def _certified(trust: LabelSets, assessed: Arrays, right: np.ndarray, groups: np.ndarray | None) -> dict[str, float]:
+    if not (certificate := trust.certificate):
+        return {}
+    metrics = {"certified": float(certificate.certified), "certifiable_accuracy": certificate.reachable}
+    if certificate.certified:
+        accept, weights = assessed["accept"], np.ones(len(right)) if groups is None else row_weights(groups)
+        metrics["accepted_share"] = np.average(accept, weights=weights)
+        metrics |= {"accuracy_accepted": np.average(right[accept], weights=weights[accept])} if accept.any() else {}
+    return metrics
+
+
+def _of_intervals(trust: Intervals, assessed: Arrays, data: Dataset) -> Evaluation:
     predicted, truth = assessed["values"][:, 0], data.test.truth
-    held = _inside(assessed["intervals"], truth)
+    held, widths = trust.held(assessed, truth), trust.sizes(assessed)
     metrics = {
         **_errors(predicted, truth),
         "mae_baseline": float(np.abs(truth - data.train.truth.mean()).mean()),
         **_coverage(held, data.test.groups),
-        "interval_width": float(np.diff(assessed["intervals"]).mean()),
+        "interval_width": float(widths.mean()),
     }
-    return Evaluation(metrics, _value_bins(predicted, truth, held))
-
-
-def _inside(intervals: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    return (intervals[:, 0] <= truth) & (truth <= intervals[:, 1])
+    return Evaluation(metrics, _error_bins(widths, predicted - truth, held))
 
 
 def _errors(predicted: np.ndarray, truth: np.ndarray) -> dict[str, float]:
@@ -120,7 +129,6 @@ def _errors(predicted: np.ndarray, truth: np.ndarray) -> dict[str, float]:
     }
 
 
-def _value_bins(predicted: np.ndarray, truth: np.ndarray, held: np.ndarray) -> pd.DataFrame:
-    """By predicted value, since every interval is as wide. A bin's accuracy is its share of intervals that hold."""
-    errors = [np.abs(predicted - truth)[rows].mean() for rows in bin_members(predicted)]
-    return pd.DataFrame(bins(predicted, held, predicted)).assign(mae=errors)
+def _error_bins(by: np.ndarray, errors: np.ndarray, held: np.ndarray) -> pd.DataFrame:
+    """A bin's accuracy is its share of intervals that hold."""
+    return pd.DataFrame(bins(by, held, by)).assign(mae=[np.abs(errors[rows]).mean() for rows in bin_members(by)])

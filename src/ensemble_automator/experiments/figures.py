@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -11,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from ensemble_automator.experiments.drift import FALSE_ALARMS
 from ensemble_automator.experiments.findings import SCORE_NAMES, level
 from ensemble_automator.experiments.results import Results
 from ensemble_automator.explain.reasons import amount
@@ -47,46 +49,67 @@ def _spread(table: pd.DataFrame, column: str) -> list[pd.Series]:
     return [table[column] - table[f"{column}_low"], table[f"{column}_high"] - table[column]]
 
 
-def _bin_points(axes: Axes, bins: pd.DataFrame, ticks: list[str]) -> None:
-    places = np.arange(len(bins))
-    axes.errorbar(places, bins["accuracy"], _spread(bins, "accuracy"), fmt="o", color=BLUE, capsize=3, clip_on=False)
-    axes.set_xticks(
-        places, [f"{tick}\nn={count:,}" for tick, count in zip(ticks, bins["count"], strict=True)], size=8.5
-    )
+def _dots(axes: Axes, bins: pd.DataFrame, column: str, shift: float = 0, **style: Any) -> None:
+    places = np.arange(len(bins)) + shift
+    axes.errorbar(places, bins[column], _spread(bins, column), fmt="o", capsize=3, clip_on=False, **style)
+
+
+def _bin_axes(axes: Axes, bins: pd.DataFrame, ticks: list[str]) -> None:
+    labels = [f"{tick}\nn={count:,}" for tick, count in zip(ticks, bins["count"], strict=True)]
+    axes.set_xticks(range(len(bins)), labels, size=8.5)
     axes.set_ylim(top=1)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="x", visible=False)
+    _legend(axes)
 
 
 def _confidence_bins(axes: Axes, results: Results) -> None:
-    bins = results.evaluation.bins
-    _reference(axes.axhline, results.metrics["accuracy"], "accuracy on all rows")
-    _bin_points(axes, bins, [f"{low:.3f}" for low in bins["low"]])
-    axes.set(xlabel="Lowest confidence in the bin, and its rows", ylabel="Accuracy")
-    _legend(axes)
+    bins, chosen = results.evaluation.bins, results.predictor.trust.method["confidence_score"]
+    _reference(axes.axhline, results.metrics["accuracy"], "all rows")
+    _dots(
+        axes, bins, "accuracy", 0 if chosen == "centroid" else -0.1, color=BLUE, label=f"{SCORE_NAMES[chosen]}, in use"
+    )
+    if chosen != "centroid":
+        _dots(
+            axes,
+            bins,
+            "centroid_accuracy",
+            0.1,
+            color=ORANGE,
+            label=SCORE_NAMES["centroid"],
+            markersize=4,
+            linewidth=0.8,
+        )
+    _bin_axes(axes, bins, [f"{low:.3f}" for low in bins["low"]])
+    axes.set(xlabel="Lowest confidence in the bin, by the score in use, and its rows", ylabel="Accuracy")
 
 
-def _value_bins(axes: Axes, results: Results) -> None:
+def _width_bins(axes: Axes, results: Results) -> None:
     bins = results.evaluation.bins
     _reference(axes.axhline, results.config.coverage, f"{level(results.config.coverage)} asked")
-    _bin_points(axes, bins, [amount(low, 3) for low in bins["low"]])
-    axes.set(xlabel="Lowest prediction in the bin, and its rows", ylabel="True value inside the range")
-    _legend(axes)
+    _dots(axes, bins, "accuracy", color=BLUE)
+    _bin_axes(axes, bins, [amount(low, 3) for low in bins["low"]])
+    axes.set(xlabel="Width of the narrowest range in the bin, and its rows", ylabel="True value inside the range")
 
 
 def _errors(axes: Axes, results: Results) -> None:
     bins = results.evaluation.bins
     axes.bar(range(len(bins)), bins["mae"], color=BLUE, tick_label=[amount(low, 3) for low in bins["low"]])
-    axes.set(xlabel="Lowest prediction in the bin", ylabel="Mean error")
+    axes.set(xlabel="Width of the narrowest range in the bin", ylabel="Mean error")
     axes.grid(axis="x", visible=False)
 
 
 def _kept(axes: Axes, results: Results) -> None:
     kept, chosen = results.evaluation.kept, results.predictor.trust.method["confidence_score"]
-    for score, name in SCORE_NAMES.items():
+    for score in (chosen, "lac" if chosen == "centroid" else "centroid"):
+        name = SCORE_NAMES[score]
         label, colour, width = (f"{name}, in use", BLUE, 2.2) if score == chosen else (name, ORANGE, 1.0)
         axes.plot(
             kept["share"], kept[f"accuracy_{score}"], label=label, color=colour, linewidth=width, zorder=2 + width
+        )
+    if "accuracy_accepted" in (m := results.metrics):
+        axes.plot(
+            m["accepted_share"], m["accuracy_accepted"], "D", color="black", label="accepted", zorder=9, clip_on=False
         )
     axes.set(xlabel="Share of rows kept, most confident first", ylabel="Accuracy on the rows kept", xlim=(0, 1))
     axes.set_yticks(
@@ -113,7 +136,34 @@ def _classes(axes: Axes, results: Results) -> None:
     _legend(axes)
 
 
+def _martingale(axes: Axes, results: Results) -> None:
+    assert results.drift
+    table = results.drift.table
+    _reference(axes.axhline, -np.log10(FALSE_ALARMS), "alarm")
+    for part, colour in (("calibration", ORANGE), ("test", BLUE)):
+        rows = table[table["part"] == part]
+        axes.plot(rows["row"], rows["log10_martingale"], color=colour, label=f"{part} rows")
+    axes.set(xlabel="Rows, in time order", ylabel="Evidence of drift, in powers of ten")
+    _legend(axes)
+
+
+def _online(axes: Axes, results: Results) -> None:
+    assert results.drift
+    rows = results.drift.table.dropna()
+    rows = rows.iloc[len(rows) // 10 :]  # the first few swing too widely to read
+    _reference(axes.axhline, results.config.coverage, f"{level(results.config.coverage)} asked")
+    for column, label, colour, width in (
+        ("coverage_adaptive", "adapting", BLUE, 2.2),
+        ("coverage", "fixed", ORANGE, 1),
+    ):
+        axes.plot(rows["row"] - len(results.data.calibration), rows[column], color=colour, label=label, linewidth=width)
+    axes.set(xlabel="Test rows, in time order", ylabel="Coverage so far", ylim=(None, min(1.002, axes.get_ylim()[1])))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    _legend(axes)
+
+
 def _fidelity(axes: Axes, results: Results) -> None:
+    assert results.explained
     records = pd.DataFrame(results.explained.records).assign(fidelity=lambda table: table["fidelity"].clip(lower=0))
     ladders = records.groupby("output", sort=False)
     for _, ladder in list(ladders)[:MOST_CLASSES]:
@@ -126,16 +176,18 @@ def _fidelity(axes: Axes, results: Results) -> None:
 
 
 _FIGURES = {
-    "classification": {"bins": _confidence_bins, "kept": _kept, "classes": _classes, "fidelity": _fidelity},
-    "regression": {"bins": _value_bins, "errors": _errors, "fidelity": _fidelity},
+    "classification": {"bins": _confidence_bins, "kept": _kept, "classes": _classes},
+    "regression": {"errors": _errors, "bins": _width_bins},
 }
 
 
 def draw_figures(results: Results) -> dict[str, str]:
-    figures = {}
+    figures, wanted = {}, dict(_FIGURES[results.data.target.task])
+    wanted |= {"drift": _martingale, "online": _online} if results.drift else {}
+    wanted |= {"fidelity": _fidelity} if results.explained else {}
     with mpl.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        for name, draw in _FIGURES[results.data.target.task].items():
+        for name, draw in wanted.items():
             figure = Figure(figsize=(7.6, 3.3), layout="constrained")
             draw(figure.subplots(), results)
             svg = io.StringIO()

@@ -1,14 +1,24 @@
 """A run's results in plain words. The terminal summary and the report both show these."""
 
+import math
 from dataclasses import dataclass
 
-from ensemble_automator.conformal import rows_needed
+from ensemble_automator.conformal import Certificate, rows_needed
 from ensemble_automator.errors import listing
 from ensemble_automator.experiments.choice import calibration_units
+from ensemble_automator.experiments.drift import FALSE_ALARMS, Drift
+from ensemble_automator.experiments.explanation import Explained
 from ensemble_automator.experiments.results import Results
 from ensemble_automator.explain.reasons import GOOD_FIDELITY, amount
 
-SCORE_NAMES = {"lac": "model probability (LAC)", "centroid": "nearest centroid"}
+SCORE_NAMES = {
+    "lac": "model probability (LAC)",
+    "margin": "probability margin",
+    "aps": "APS",
+    "raps": "RAPS",
+    "saps": "SAPS",
+    "centroid": "nearest centroid",
+}
 FEW_TEST_ROWS = 200
 
 
@@ -31,6 +41,7 @@ def level(coverage: float) -> str:
 def _about_classes(results: Results) -> list[Finding]:
     m, asked = results.metrics, level(results.config.coverage)
     worst = results.evaluation.classes.sort_values("coverage").to_dict("records")[0]
+    by = results.predictor.trust.method["confidence_score"]
     scope = "for each class" if results.predictor.trust.method["by_class"] else "over all rows"
     return [
         Finding(
@@ -43,7 +54,8 @@ def _about_classes(results: Results) -> list[Finding]:
         Finding(
             "Confident half",
             percent(m["accuracy_confident_half"]),
-            "accuracy on the half of the rows with most confidence",
+            "accuracy on the half of the rows with most confidence"
+            + (f"; {percent(m['accuracy_confident_half_centroid'])} by nearest centroid" if by != "centroid" else ""),
             f"Each prediction comes with a confidence. On the half of the rows where it was highest, the "
             f"model was right {percent(m['accuracy_confident_half'])} of the time.",
         ),
@@ -68,7 +80,10 @@ def _about_classes(results: Results) -> list[Finding]:
 
 def _about_values(results: Results) -> list[Finding]:
     m, asked = results.metrics, level(results.config.coverage)
-    error, baseline, half = (amount(value, 3) for value in (m["mae"], m["mae_baseline"], m["interval_width"] / 2))
+    bins = results.evaluation.bins
+    error, baseline, width = (amount(m[name], 3) for name in ("mae", "mae_baseline", "interval_width"))
+    narrowest, widest = amount(bins["low"].min(), 3), amount(bins["high"].max(), 3)
+    spread = f"from {narrowest} for the easiest row to {widest} for the hardest"
     return [
         Finding(
             "R²",
@@ -86,15 +101,75 @@ def _about_values(results: Results) -> list[Finding]:
         ),
         Finding(
             "Interval width",
-            amount(m["interval_width"], 3),
-            f"the prediction ± {half}",
-            f"A range runs from {half} below the prediction to {half} above it.",
+            width,
+            f"on average; {spread}" if narrowest != widest else "for every row",
+            f"A range is {width} wide on average"
+            + (f", and follows how hard the row is to predict: {spread}." if narrowest != widest else "."),
         ),
     ]
 
 
-def _about_equation(results: Results) -> Finding:
-    m, equations = results.metrics, results.predictor.explanation.equations
+def _about_certificate(results: Results, certificate: Certificate) -> Finding:
+    m, asked, sure = results.metrics, level(certificate.accuracy), level(1 - certificate.delta)
+    if certificate.certified:
+        right = percent(m["accuracy_accepted"]) if "accuracy_accepted" in m else "none"
+        return Finding(
+            "Accepted",
+            percent(m["accepted_share"]),
+            f"of rows, certified {asked} accurate with {sure} confidence; {right} of them were right",
+            f"Predictions marked as accepted are certified, with {sure} confidence, to be right at least {asked} of "
+            f"the time. {percent(m['accepted_share'])} of the test rows were accepted; {right} of those were right.",
+        )
+    units = "groups" if results.config.groups else "rows"
+    reachable = math.floor(1000 * certificate.reachable) / 1000
+    can = f"{percent(reachable)} can be, on about {certificate.share:.0%} of rows" if reachable else "nothing can be"
+    if certificate.units_needed:
+        needed = int(float(f"{certificate.units_needed * 1.05:.2g}"))
+        remedy = f"It would take about {needed:,} calibration {units}, and there are {certificate.units:,}."
+    else:
+        remedy = f"More {units} are unlikely to help: the model falls short of it even where it is most confident."
+    return Finding(
+        "Accepted",
+        "none",
+        f"{asked} accuracy cannot be certified; {can}. {remedy}",
+        f"An accuracy of {asked} cannot be certified with {sure} confidence; {can}. {remedy}",
+    )
+
+
+def _about_drift(results: Results, drift: Drift) -> list[Finding]:
+    m, asked, odds = results.metrics, level(results.config.coverage), level(FALSE_ALARMS)
+    promised = percent(math.floor(1000 * m["coverage_adaptive_promised"]) / 1000)
+    if "set_size_adaptive" in m:
+        cost = f"sets of {m['set_size_adaptive']:.2f} labels"
+    else:
+        cost = f"ranges {amount(m['interval_width_adaptive'], 3)} wide"
+        cost += f", but unbounded for {percent(share)} of rows" if (share := m["unbounded_share_adaptive"]) else ""
+    found = f"the model's errors change over the {drift.alarm_in} rows" if drift.alarm_in else ""
+    return [
+        Finding(
+            "Drift",
+            "found" if found else "none",
+            f"{found}, so the fixed coverage is not guaranteed" if found else "found in the calibration and test rows",
+            f"A test that raises a false alarm at most {odds} of the time found "
+            + (
+                f"that {found}. The coverage above is therefore not guaranteed."
+                if found
+                else "no change over time in the model's errors. That does not rule out a later one."
+            ),
+        ),
+        Finding(
+            "Online coverage",
+            percent(m["coverage_adaptive"]),
+            f"adapting to each true answer, with {cost}; at least {promised} whatever the drift",
+            f"Adapting after each true answer held the truth for {percent(m['coverage_adaptive'])} of the test rows, "
+            f"with {cost}. Whatever the drift, it guarantees {promised} over this many rows, and nearer {asked} "
+            "over more.",
+        ),
+    ]
+
+
+def _about_equation(results: Results, explained: Explained) -> Finding:
+    m, equations = results.metrics, explained.explanation.equations
     agreement = percent(m["equation_agreement"]) if "equation_agreement" in m else None
     columns = list(dict.fromkeys(term.factor.column for term in equations[0].terms))[:3]
     subject = "A short equation accounts" if len(equations) == 1 else "Short equations, one for each class, account"
@@ -110,7 +185,12 @@ def _about_equation(results: Results) -> Finding:
 
 def findings(results: Results) -> list[Finding]:
     about = {"classification": _about_classes, "regression": _about_values}[results.data.target.task]
-    return [*about(results), _about_equation(results)]
+    return [
+        *about(results),
+        *([_about_certificate(results, results.certificate)] if results.certificate else []),
+        *(_about_drift(results, results.drift) if results.drift else []),
+        *([_about_equation(results, results.explained)] if results.explained else []),
+    ]
 
 
 def cautions(results: Results) -> list[str]:
@@ -126,7 +206,13 @@ def cautions(results: Results) -> list[str]:
             f"calibration {'groups' if config.groups else 'rows'} that a class needs."
         )
     if config.time:
-        said.append("Rows were split by time. Coverage holds only as long as the future is like the recent past.")
+        said.append(
+            f"Coverage{' and certified accuracy hold' if config.accuracy else ' holds'} only while the future is like "
+            "the calibration period. The online guarantee needs no such thing, but needs the true answers as they "
+            "come: in Python, use the predictor's online()."
+        )
+    if data.is_own_model and len(data.test) >= 30 and (m.get("accuracy") == 1 or m.get("r2", 0) > 0.9999):
+        said.append("The model made almost no error. If it was trained on these rows, nothing here is guaranteed.")
     if m["coverage_high"] < config.coverage:
         said.append(
             "Test coverage is clearly below what was asked: the test rows may differ from the calibration rows."
@@ -136,12 +222,13 @@ def cautions(results: Results) -> list[str]:
             f"With {len(data.test)} test rows the figures are rough: coverage could lie anywhere from "
             f"{m['coverage_low']:.0%} to {m['coverage_high']:.0%}."
         )
-    if m["fidelity"] < GOOD_FIDELITY:
+    if m.get("fidelity", 1) < GOOD_FIDELITY:
         said.append(
             "The equation follows the model only loosely. Take it, and each prediction's reason, as a rough guide."
         )
-    if all(any(results.standings.trials[number].stopped_at) for number in results.standings.weights):
-        said.append("The time limit cut short every model in the ensemble. A longer --time-limit should do better.")
-    if failed := [trial for trial in results.standings.trials.values() if trial.error]:
-        said.append(f"{len(failed)} of the trials failed; leaderboard.csv says why.")
+    if standings := results.standings:
+        if all(any(standings.trials[number].stopped_at) for number in standings.weights):
+            said.append("The time limit cut short every model in the ensemble. A longer --time-limit should do better.")
+        if failed := [trial for trial in standings.trials.values() if trial.error]:
+            said.append(f"{len(failed)} of the trials failed; leaderboard.csv says why.")
     return said

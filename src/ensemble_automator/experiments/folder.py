@@ -16,8 +16,8 @@ import pandas as pd
 from ensemble_automator.errors import InputError
 from ensemble_automator.platform.store import HOME
 
-FORMAT_VERSION = 1
-RUN_TABLES = ("bins.csv", "classes.csv", "kept.csv", "leaderboard.csv", "predictions.csv", "splits.csv")
+FORMAT_VERSION = 2
+RUN_TABLES = ("bins.csv", "classes.csv", "drift.csv", "kept.csv", "leaderboard.csv", "predictions.csv", "splits.csv")
 
 
 def _in_use(path: Path) -> InputError:
@@ -86,7 +86,7 @@ class Run:
 
     @cached_property
     def info(self) -> dict[str, Any]:
-        """What was read, the conformal method, and the run's place in MLflow."""
+        """What was read, the conformal method, any certificate, and the run's place in MLflow."""
         return self._json("run.json")
 
     @cached_property
@@ -95,7 +95,8 @@ class Run:
 
     @cached_property
     def leaderboard(self) -> pd.DataFrame:
-        return pd.read_csv(self.path / "leaderboard.csv")
+        """Empty for a user's own model."""
+        return pd.read_csv(file) if (file := self.path / "leaderboard.csv").exists() else pd.DataFrame()
 
     @cached_property
     def equations(self) -> pd.DataFrame:

@@ -2,38 +2,71 @@
 
 import time
 import warnings
+from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from ensemble_automator.data.dataset import Dataset
+from ensemble_automator.data.dataset import Dataset, Rows
 from ensemble_automator.data.readers import Source
 from ensemble_automator.errors import InputWarning
-from ensemble_automator.experiments.choice import choose_trust
-from ensemble_automator.experiments.config import as_yaml
+from ensemble_automator.experiments.choice import Choice, choose, warm_up
+from ensemble_automator.experiments.config import CalibrateConfig, Config, RunConfig, as_yaml
+from ensemble_automator.experiments.drift import follow
 from ensemble_automator.experiments.evaluation import evaluate
 from ensemble_automator.experiments.explanation import explain
 from ensemble_automator.experiments.folder import Run, claim, write_json
-from ensemble_automator.experiments.plan import Plan, make_plan
+from ensemble_automator.experiments.plan import Plan, make_plan, plan_calibration
 from ensemble_automator.experiments.results import Results
-from ensemble_automator.experiments.scoring import assess_test_rows, score_calibration_rows
+from ensemble_automator.experiments.scoring import assess_test_rows, outputs_of, score_calibration_rows
+from ensemble_automator.experiments.standings import Standings
 from ensemble_automator.experiments.terminal import Terminal
+from ensemble_automator.explain.search import MAX_ROWS
+from ensemble_automator.models.ensemble import Ensemble, Outputs
+from ensemble_automator.models.supplied import Supplied
 from ensemble_automator.platform.store import runs_link, tracking_uri, without_password
 from ensemble_automator.platform.tracking import Tracker, TrackingError
-from ensemble_automator.serving.predictor import Predictor
+from ensemble_automator.serving.predictor import BATCH_ROWS, Predictor
+from ensemble_automator.serving.trust import Arrays, Trust
 
 SHARD_ROWS = 2_000  # fewer rows than this are not worth another actor's start-up, beyond the first two
 
 
+@dataclass(frozen=True)
+class _Tested:
+    trust: Trust
+    scored: Arrays  # the calibration rows
+    assessed: Arrays  # the test rows
+
+
 def run(source: Source, settings: dict[str, Any], *, started: float, dry_run: bool, quiet: bool) -> Run | None:
     """`started` is when the command began, as time.time() counts."""
+    return _conduct(lambda: make_plan(source, settings), _train, started, dry_run, quiet)
+
+
+def calibrate(
+    source: Source, settings: dict[str, Any], model: Any, *, started: float, dry_run: bool, quiet: bool
+) -> Run | None:
+    """As `run`, for the user's own model or its outputs, with no Ray."""
+    return _conduct(lambda: plan_calibration(source, settings, model), _take_as_given, started, dry_run, quiet)
+
+
+def _conduct(
+    read: Callable[[], Plan[Config]],
+    experiment: Callable[[Plan[Config], Terminal, float], Results],
+    started: float,
+    dry_run: bool,
+    quiet: bool,
+) -> Run | None:
     terminal = Terminal(quiet)
     with terminal.stage("read", "Read"):
-        plan = make_plan(source, settings)
+        plan = read()
         terminal.detail(plan.data.name)
-    terminal.show_data(plan.data)
+    terminal.show_data(plan.data, plan.model)
     config_yaml = as_yaml(plan.source, plan.config)
     if dry_run:
         terminal.say(f"\nNothing was trained or written. The settings:\n\n{config_yaml}")
@@ -41,7 +74,7 @@ def run(source: Source, settings: dict[str, Any], *, started: float, dry_run: bo
     with claim(plan.config.out, plan.name, config_yaml) as folder:
         with terminal.stage("mlflow", "Open MLflow"):
             tracker = Tracker(tracking_uri(), plan.config.experiment)
-        results = _experiment(plan, terminal, started)
+        results = experiment(plan, terminal, started)
         mlflow = _record(plan, results, folder, tracker, terminal, started)
     terminal.show_summary(results, folder, mlflow)
     return Run(folder)
@@ -53,7 +86,7 @@ def _closing_seconds(data: Dataset) -> float:
     return 8.5 + 0.06 * classes + 0.002 * width + 6e-5 * len(data.test) + 5e-8 * len(data.train) * width
 
 
-def _experiment(plan: Plan, terminal: Terminal, started: float) -> Results:
+def _train(plan: Plan[RunConfig], terminal: Terminal, started: float) -> Results:
     data, config = plan.data, plan.config
     with ExitStack() as stack:
         with terminal.stage("ray", "Start Ray"):
@@ -68,24 +101,63 @@ def _experiment(plan: Plan, terminal: Terminal, started: float) -> Results:
             gpus = " with GPUs" if cluster.gpus_per_worker else ""
             terminal.detail(f"{cluster.workers} worker{'s' * (cluster.workers > 1)}{gpus} in {cluster.description}")
         with terminal.stage("sweep", "Sweep"):
+            warm_up(len(data.target.classes))
             deadline = config.time_limit and started + cluster.waited + config.time_limit - _closing_seconds(data)
             trained = train_on_table(data, config, cluster, deadline, lambda s: terminal.detail(s.progress))
             terminal.detail(f"{trained.standings.progress} ({trained.ending})")
         with terminal.stage("score", "Calibrate and test"):
             actors = min(cluster.workers, max(2, len(data.test) // SHARD_ROWS))
             with shard_actors(trained.model, actors) as shards:
-                trust = choose_trust(data, trained.out_of_fold, config.coverage)
-                scores = shards.map(score_calibration_rows, data.calibration, trust)
-                trust = trust.calibrated(scores, data.calibration.truth, data.calibration.groups)
-                assessed = shards.map(assess_test_rows, data.test, trust, config.coverage)
-            evaluation = evaluate(trust, assessed, data)
+                tested = _test(plan, choose(data, trained.out_of_fold, config, out_of_fold=True), shards.map)
             terminal.detail(f"{actors} shard actor{'s' * (actors > 1)}")
-    with terminal.stage("explain", "Find the equation"):
-        readable = trained.model.encoder.readable(data.test.features)
-        explained = explain(data.target, trained.out_of_fold, readable, assessed["values"])
-        predictor = Predictor(data.schema, trained.model, trust, explained.explanation, config.coverage)
-        predictions = predictor.answer(_known_about_test_rows(data, predictor), readable, assessed, details=True)
-    return Results(config, data, trained.standings, predictor, evaluation, explained, predictions)
+    return _conclude(plan, trained.model, trained.standings, tested, trained.out_of_fold, terminal)
+
+
+def _take_as_given(plan: Plan[CalibrateConfig], terminal: Terminal, started: float) -> Results:
+    data, model = plan.data, plan.model
+    assert model
+
+    def in_batches(function: Callable[..., Arrays], rows: Rows, *shared: Any) -> Arrays:
+        batches = np.array_split(np.arange(len(rows)), len(rows) // BATCH_ROWS + 1)
+        results = [function(model, rows.take(batch), *shared) for batch in batches]
+        return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
+
+    with terminal.stage("score", "Calibrate and test"):
+        tuning = outputs_of(model, data.train)
+        tested = _test(plan, choose(data, tuning, plan.config, out_of_fold=False), in_batches)
+    # An equation needs no labels and changes no guarantee, so it may learn from calibration rows too.
+    more = outputs_of(
+        model, data.calibration.take(np.arange(len(data.calibration))[:: len(data.calibration) // MAX_ROWS + 1])
+    )
+    both = Outputs(np.vstack([tuning.values, more.values]), np.empty(0), pd.concat([tuning.readable, more.readable]))
+    return _conclude(plan, model, None, tested, both, terminal)
+
+
+def _test(plan: Plan[Config], choice: Choice, spread: Callable[..., Arrays]) -> _Tested:
+    """`spread(function, rows, *shared)` calls `function(model, part, *shared)` on parts of the rows."""
+    scored = spread(score_calibration_rows, plan.data.calibration, choice.trust)
+    trust = choice.calibrated(scored, plan.data, plan.config)
+    return _Tested(trust, scored, spread(assess_test_rows, plan.data.test, trust, plan.config.coverage))
+
+
+def _conclude(
+    plan: Plan[Config],
+    model: Ensemble | Supplied,
+    standings: Standings | None,
+    tested: _Tested,
+    examples: Outputs,
+    terminal: Terminal,
+) -> Results:
+    data, config, trust, assessed = plan.data, plan.config, tested.trust, tested.assessed
+    readable, explained = model.encoder.readable(data.test.features), None
+    if data.schema.features:
+        with terminal.stage("explain", "Find the equation"):
+            explained = explain(data.target, examples, readable, assessed["values"])
+    explanation = explained.explanation if explained else None
+    predictor = Predictor(data.schema, data.target, model, trust, explanation, config.coverage)
+    predictions = predictor.answer(_known_about_test_rows(data, predictor), readable, assessed, details=True)
+    drift = follow(trust, tested.scored, assessed, data, config) if config.time else None
+    return Results(config, data, standings, predictor, evaluate(trust, assessed, data), explained, drift, predictions)
 
 
 def _known_about_test_rows(data: Dataset, predictor: Predictor) -> pd.DataFrame:
@@ -94,7 +166,9 @@ def _known_about_test_rows(data: Dataset, predictor: Predictor) -> pd.DataFrame:
     return known
 
 
-def _record(plan: Plan, results: Results, folder: Path, tracker: Tracker, terminal: Terminal, started: float) -> str:
+def _record(
+    plan: Plan[Config], results: Results, folder: Path, tracker: Tracker, terminal: Terminal, started: float
+) -> str:
     """Returns what to tell the user about MLflow."""
 
     def write_metrics() -> dict[str, float]:

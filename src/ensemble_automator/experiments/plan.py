@@ -2,34 +2,48 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic
 
 import pandas as pd
 
 from ensemble_automator.conformal import rows_needed
-from ensemble_automator.data.dataset import Dataset, Roles, prepare
+from ensemble_automator.data.dataset import Dataset, Given, Roles, prepare, with_exact_names
 from ensemble_automator.data.readers import Source, read_table
 from ensemble_automator.data.table import ReadOptions, Table
 from ensemble_automator.errors import InputError, listing
-from ensemble_automator.experiments.config import RunConfig, resolve
+from ensemble_automator.experiments.config import CalibrateConfig, Config, RunConfig, resolve
 from ensemble_automator.experiments.folder import check_unused
 from ensemble_automator.experiments.recipes import RECIPES
+from ensemble_automator.experiments.supplied import find_own
+from ensemble_automator.models.encoding import Encoder
+from ensemble_automator.models.supplied import Supplied
 
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(Generic[Config]):
     source: str | None  # an absolute path or a recipe's name; None if any data came as a DataFrame
-    config: RunConfig
+    config: Config
     data: Dataset
+    model: Supplied | None = None  # the user's own
 
     @property
     def name(self) -> str:
         return Path(self.source).stem if self.source else "run"
 
 
-def make_plan(source: Source, settings: dict[str, Any]) -> Plan:
+def make_plan(source: Source, settings: dict[str, Any]) -> Plan[RunConfig]:
+    plan = _plan(source, settings, RunConfig, None)
+    return replace(plan, config=plan.config.model_copy(update={"time_limit": plan.config.seconds}))
+
+
+def plan_calibration(source: Source, settings: dict[str, Any], model: Any) -> Plan[CalibrateConfig]:
+    return _plan(source, settings, CalibrateConfig, model)
+
+
+def _plan(source: Source, settings: dict[str, Any], kind: type[Config], model: Any) -> Plan[Config]:
     test_frame = settings["test"] if isinstance(settings.get("test"), pd.DataFrame) else None
-    source, config = resolve(source, settings if test_frame is None else settings | {"test": None})
+    config: Config
+    source, config = resolve(source, settings if test_frame is None else settings | {"test": None}, kind)
     if config.out:
         check_unused(config.out.expanduser())
     options = ReadOptions(config.sheet, config.decimal, config.date_order)
@@ -48,23 +62,30 @@ def make_plan(source: Source, settings: dict[str, Any]) -> Plan:
         config.categorical,
         config.keep_case,
     )
-    data = prepare(table, roles, least_calibration=rows_needed(config.coverage), seed=config.seed, test=test)
+    own = given = None
+    if isinstance(config, CalibrateConfig):
+        own = find_own(table, source, model, with_exact_names(table, roles), config)
+        given = Given(own.target, own.values, own.source.read(test, test_source) if test else None, own.omitted)
+    least, certify = rows_needed(config.coverage), bool(config.accuracy)
+    data = prepare(table, roles, least_calibration=least, seed=config.seed, test=test, certify=certify, given=given)
+    if certify and not data.target.classes:
+        raise InputError(f"--accuracy is for classes, and {data.schema.target!r} is a quantity. Use --coverage.")
     test_path = config.test and config.test.expanduser().resolve()
     if test_path and str(test_path) == located:  # the search for copies passes rows that could repeat by chance
-        raise InputError("--test names the training file itself, which would flatter the model. Drop --test.")
+        raise InputError("--test names the data file itself, which would flatter the results. Drop --test.")
     resolved = {
         "target": data.schema.target,
         "task": data.target.task,
         "test": test_path,
         "out": config.out and config.out.expanduser().resolve(),
-        "time_limit": config.seconds,
     }
-    return Plan(located if test_frame is None else None, config.model_copy(update=resolved), data)
+    supplied = Supplied(Encoder.from_rows(data.train.features, data.schema.features), own.source) if own else None
+    return Plan(located if test_frame is None else None, config.model_copy(update=resolved), data, supplied)
 
 
-def _read_source(source: Source, config: RunConfig, options: ReadOptions) -> tuple[Table, str | None, RunConfig]:
+def _read_source(source: Source, config: Config, options: ReadOptions) -> tuple[Table, str | None, Config]:
     """The table, where to find it again, and the settings with a recipe's defaults."""
-    if isinstance(source, str) and source in RECIPES and not Path(source).is_file():
+    if isinstance(config, RunConfig) and isinstance(source, str) and source in RECIPES and not Path(source).is_file():
         recipe = RECIPES[source]
         table = replace(read_table(recipe.load(), [], options), name=source, notes=[f"Data: {recipe.credit}"])
         trials = config.trials or (None if config.time_limit else recipe.trials)

@@ -16,7 +16,7 @@ def render_report(results: Results, figures: dict[str, str]) -> str:
         loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     templates.filters |= {"percent": percent, "amount": amount, "level": level, "count": "{:,}".format}
-    equations = results.predictor.explanation.equations
+    picks, equations = (found.picks, found.explanation.equations) if (found := results.explained) else ([], [])
     return templates.get_template(f"{results.data.target.task}.html").render(
         config=results.config,
         data=results.data,
@@ -25,9 +25,13 @@ def render_report(results: Results, figures: dict[str, str]) -> str:
         cautions=cautions(results),
         figures={name: Markup(svg) for name, svg in figures.items()},  # matplotlib has escaped the text in them
         evaluation=results.evaluation,
-        equations=list(zip(results.explained.picks, equations, strict=True)),
+        equations=list(zip(picks, equations, strict=True)),
         domains={name: domain for equation in equations for name, domain in equation.domains.items()},
-        leaderboard=results.standings.leaderboard(),
+        leaderboard=results.standings and results.standings.leaderboard(),
+        own_model=getattr(results.predictor.model, "source", None),
+        certificate=results.certificate,
+        drift=results.drift,
+        metrics=results.metrics,
         method=results.predictor.trust.method,
         score_names=SCORE_NAMES,
         most_classes=MOST_CLASSES,

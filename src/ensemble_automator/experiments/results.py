@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from ensemble_automator.conformal import Certificate
 from ensemble_automator.data.dataset import Dataset
-from ensemble_automator.experiments.config import RunConfig
+from ensemble_automator.experiments.config import Settings
+from ensemble_automator.experiments.drift import Drift
 from ensemble_automator.experiments.evaluation import Evaluation
 from ensemble_automator.experiments.explanation import Explained
 from ensemble_automator.experiments.standings import Standings
@@ -14,14 +16,20 @@ from ensemble_automator.serving.predictor import Predictor
 
 @dataclass(frozen=True)
 class Results:
-    config: RunConfig
+    config: Settings
     data: Dataset
-    standings: Standings
+    standings: Standings | None  # none for a user's own model
     predictor: Predictor
     evaluation: Evaluation
-    explained: Explained
+    explained: Explained | None  # none without features
+    drift: Drift | None  # for rows in time order
     predictions: pd.DataFrame  # of the test rows
 
     @property
     def metrics(self) -> dict[str, float]:
-        return self.evaluation.metrics | self.explained.metrics
+        measured = (part.metrics for part in (self.evaluation, self.explained, self.drift) if part)
+        return {name: value for metrics in measured for name, value in metrics.items()}
+
+    @property
+    def certificate(self) -> Certificate | None:
+        return getattr(self.predictor.trust, "certificate", None)

@@ -1,13 +1,22 @@
 """What a shard actor does with its rows: the model's forward pass, then the conformal arithmetic."""
 
 from ensemble_automator.data.dataset import Rows
-from ensemble_automator.models.ensemble import Ensemble
+from ensemble_automator.models.ensemble import Ensemble, Outputs
+from ensemble_automator.models.supplied import Supplied
 from ensemble_automator.serving.trust import Arrays, Trust
 
 
-def score_calibration_rows(model: Ensemble, rows: Rows, trust: Trust) -> Arrays:
-    return trust.nonconformity(model(rows.features), rows.truth)
+def outputs_of(model: Ensemble | Supplied, rows: Rows) -> Outputs:
+    if isinstance(model, Ensemble):
+        return model(rows.features)
+    assert rows.outputs is not None
+    return model.outputs(rows.features, rows.outputs)
 
 
-def assess_test_rows(model: Ensemble, rows: Rows, trust: Trust, coverage: float) -> Arrays:
-    return trust.assess(model(rows.features), coverage)
+def score_calibration_rows(model: Ensemble | Supplied, rows: Rows, trust: Trust) -> Arrays:
+    return trust.nonconformity(outputs_of(model, rows), rows.truth)
+
+
+def assess_test_rows(model: Ensemble | Supplied, rows: Rows, trust: Trust, coverage: float) -> Arrays:
+    outputs = outputs_of(model, rows)
+    return trust.assess(outputs, coverage) | {"score": trust.nonconformity(outputs, rows.truth)["score"]}

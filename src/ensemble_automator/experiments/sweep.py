@@ -4,15 +4,17 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import ray
 from ray import tune
 
 from ensemble_automator.experiments.config import RunConfig
+from ensemble_automator.experiments.evaluation import validate
 from ensemble_automator.experiments.portfolio import candidate
 from ensemble_automator.experiments.standings import Standings
-from ensemble_automator.experiments.trial import Order, TrainingRows, Trial, run_trial
+from ensemble_automator.experiments.trial import Fit, Order, TrainingRows, Trial, run_trial
 from ensemble_automator.platform.cluster import Cluster
 from ensemble_automator.platform.environment import environment
 
@@ -102,8 +104,12 @@ def sweep(
         chosen = candidate(number, config.seed, len(rows.target))
         return Order(number, chosen, config.seed, finish_by, config.cut_short.get(str(number), []))
 
-    def receive(*outcome: Any) -> None:
-        standings.add(*outcome)
+    def receive(trial: Trial, fit: Fit | None) -> None:
+        if fit:
+            truth = rows.target if rows.n_outputs > 1 else rows.in_units(rows.target)
+            metrics, bins = validate(rows.in_units(fit.out_of_fold), truth, rows.coverage)
+            trial = replace(trial, metrics=metrics, bins=bins)
+        standings.add(trial, fit)
         report(standings)
 
     trainable = tune.with_resources(

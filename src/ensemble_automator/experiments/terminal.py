@@ -16,6 +16,7 @@ from ensemble_automator.data.dataset import Dataset
 from ensemble_automator.errors import listing, printable
 from ensemble_automator.experiments.findings import cautions, findings
 from ensemble_automator.experiments.results import Results
+from ensemble_automator.models.supplied import FromModel, Supplied
 
 MOST_NAMES = 12
 _PLURALS = {"number": "Numbers", "category": "Categories", "date": "Dates"}
@@ -66,18 +67,20 @@ class Terminal:
         for line in laid_out.get().splitlines():  # without the padding that fills each line
             self._console.print(Text.from_ansi(line.rstrip()), soft_wrap=True)
 
-    def show_data(self, data: Dataset) -> None:
+    def show_data(self, data: Dataset, model: Supplied | None) -> None:
         classes = f", {len(data.target.classes)} classes: {listing(data.target.classes)}" if data.target.classes else ""
         missing = f"; {data.rows_without_target:,} with no target are left out" if data.rows_without_target else ""
         of_kind = {kind: [c.name for c in data.schema.features if c.kind == kind] for kind in _PLURALS}
         by_reason = {
             why: [name for name, its in data.omitted.items() if its == why] for why in set(data.omitted.values())
         }
-        parts = f"{len(data.train):,} training, {len(data.calibration):,} calibration and {len(data.test):,} test rows"
+        first = "tuning" if model else "training"
+        parts = f"{len(data.train):,} {first}, {len(data.calibration):,} calibration and {len(data.test):,} test rows"
         self._grid(
             [
                 ("Rows", f"{data.rows_read:,}{missing}"),
                 ("Target", f"{data.schema.target} ({data.target.task}{classes})"),
+                *([("Model", model.source.description)] if model else []),
                 *((_PLURALS[kind], _names(names)) for kind, names in of_kind.items() if names),
                 *(("Left out", f"{_names(names)}: {why}") for why, names in sorted(by_reason.items())),
                 ("Split", f"{parts}, {data.split_by}"),
@@ -86,18 +89,24 @@ class Terminal:
         )
 
     def show_summary(self, results: Results, folder: Path, mlflow: str) -> None:
-        first, *others = results.explained.picks
-        more = f"  (and {len(others)} more in the report)" if others else ""
+        picks, source = (
+            results.explained.picks if results.explained else [],
+            getattr(results.predictor.model, "source", None),
+        )
+        more = f"  (and {len(picks) - 1} more in the report)" if len(picks) > 1 else ""
         self.say("")
         self.say(f"Results on {len(results.data.test):,} test rows", "bold")
         self._grid(
             [
                 *((finding.label, f"{finding.value:<6}  {finding.brief}") for finding in findings(results)),
-                ("Equation", f"{first['output']} = {first['equation']}{more}"),
+                *(("Equation", f"{first['output']} = {first['equation']}{more}") for first in picks[:1]),
                 *(("Note", caution) for caution in cautions(results)),
             ]
         )
         self.say("")
         self.say(f"Report   {short_path(folder / 'report.html')}")
-        self.say(f"Predict  automator predict {shlex.quote(short_path(folder))} DATA")
+        if isinstance(source, FromModel):
+            self.say(f"Predict  ea.load({short_path(folder)!r}, model=model).predict(frame)")
+        else:
+            self.say(f"Predict  automator predict {shlex.quote(short_path(folder))} DATA")
         self.say(f"MLflow   {mlflow}")

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from ensemble_automator.experiments.evaluation import validate
 from ensemble_automator.experiments.portfolio import Candidate
 from ensemble_automator.models.encoding import Encoded
 from ensemble_automator.models.ensemble import Fitted, loss
@@ -49,13 +48,14 @@ class Trial:
     number: int
     candidate: Candidate
     loss: float = np.inf
-    metrics: dict[str, float] = field(default_factory=dict)
-    bins: pd.DataFrame = field(default_factory=pd.DataFrame)
     seconds: float = 0.0
     scoring_seconds: float = 0.0  # what the held-out rows will cost
     stopped_at: list[int | None] = field(default_factory=list)
     gpu: bool = False
     error: str | None = None
+    # The driver measures these, so that workers need not load numba.
+    metrics: dict[str, float] = field(default_factory=dict)
+    bins: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 @dataclass(frozen=True)
@@ -89,10 +89,8 @@ def run_trial(rows: TrainingRows, order: Order, gpu: bool = False) -> tuple[Tria
             scoring_seconds += (time.monotonic() - predicting) * rows.held_out / valid.sum()
     if not np.isfinite(out_of_fold).all():
         raise FloatingPointError("training diverged")
-    truth = rows.target if rows.n_outputs > 1 else rows.in_units(rows.target)
-    metrics, bins = validate(rows.in_units(out_of_fold), truth, rows.coverage)
     trial = Trial(
-        order.number, order.candidate, loss(out_of_fold, rows.target), metrics, bins,
+        order.number, order.candidate, loss(out_of_fold, rows.target),
         time.monotonic() - started, scoring_seconds, stopped_at, gpu,
     )  # fmt: skip
     return trial, Fit(models, out_of_fold)

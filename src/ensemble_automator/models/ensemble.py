@@ -1,7 +1,7 @@
 """A weighted mean of fitted models, and the choice of its weights."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
@@ -40,6 +40,7 @@ class Ensemble:
     members: list[Member]
     centre: float  # members learn (target - centre) / scale; 0 and 1 for classes
     scale: float
+    kind: Literal["ensemble"] = "ensemble"
 
     def __call__(self, rows: pd.DataFrame) -> Outputs:
         readable = self.encoder.readable(rows)

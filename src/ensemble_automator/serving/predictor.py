@@ -1,35 +1,56 @@
 """Predicts on new rows: an answer, how far to trust it, and why."""
 
 import warnings
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 import pandas as pd
 from pydantic import ConfigDict, Field, with_config
 
+from ensemble_automator.conformal.online import STEP, Level
 from ensemble_automator.data.dates import DateOrder
 from ensemble_automator.data.readers import Source, read_table
 from ensemble_automator.data.schema import Schema
-from ensemble_automator.data.table import ReadOptions
+from ensemble_automator.data.table import ReadOptions, Table
+from ensemble_automator.data.target import Target
 from ensemble_automator.errors import InputError, InputWarning, listing
 from ensemble_automator.explain.reasons import Explanation
-from ensemble_automator.models.ensemble import Ensemble
+from ensemble_automator.models.ensemble import Ensemble, Outputs
+from ensemble_automator.models.supplied import FromModel, Supplied
 from ensemble_automator.serving.trust import Arrays, Trust
 
 BATCH_ROWS = 20_000  # bounds the memory that the models' layers take
+NO_REASON = "no features to explain it by"
 
 
 @with_config(ConfigDict(arbitrary_types_allowed=True, extra="forbid"))
 @dataclass(frozen=True, repr=False)
 class Predictor:
     schema: Schema
-    model: Ensemble
+    target: Target
+    model: Annotated[Ensemble | Supplied, Field(discriminator="kind")]
     trust: Annotated[Trust, Field(discriminator="kind")]
-    explanation: Explanation
+    explanation: Explanation | None
     coverage: float
 
     def __repr__(self) -> str:
         return f"Predictor(target={self.schema.target!r}, coverage={self.coverage})"
+
+    def holding(self, model: Any) -> Self:
+        """With the user's own model, which is never stored, if it was calibrated on one."""
+        if not (isinstance(self.model, Supplied) and isinstance(source := self.model.source, FromModel)):
+            if model is None:
+                return self
+            held = f"reads {self.model.source.description}" if isinstance(self.model, Supplied) else "has its own"
+            raise InputError(f"This predictor takes no model: it {held}.")
+        if model is None:
+            raise InputError(
+                f"This run calibrated {source.description}, which is not stored. In Python, hand it back: "
+                "ea.load(path, model=...)."
+            )
+        return replace(self, model=replace(self.model, source=source.holding(model)))
 
     def predict(
         self,
@@ -43,39 +64,91 @@ class Predictor:
     ) -> pd.DataFrame:
         """One row for each row of a DataFrame or file, in order and with the frame's index.
 
-        The columns are the IDs, `prediction`, then `set`, `confidence` and `credibility` or `lower` and `upper`, and
-        `reason`. `coverage` defaults to the run's. `details` adds each class's probability and p-value.
+        The columns are the IDs, `prediction`, then `set`, `confidence` and `credibility` or `lower` and `upper`, then
+        `accept` if an accuracy was certified, and `reason`. `coverage` defaults to the run's. `details` adds each
+        class's probability and p-value, and bounds on the chance that the prediction is right.
         """
         coverage = self.coverage if coverage is None else coverage
         self.trust.check(coverage)
-        wanted = [column.name for column in self.schema.features]
-        table = read_table(data, wanted, ReadOptions(sheet, decimal, date_order))
-        if not len(table.cells) and not isinstance(data, pd.DataFrame):
-            raise InputError(f"{table.name} has no rows below its header.")
-        rows, ids = self.schema.read(table), self.schema.read_ids(table)
-        batches, unseen = [], dict[str, set[str]]()
-        for start in range(0, max(len(rows), 1), BATCH_ROWS):
-            batch = slice(start, start + BATCH_ROWS)
-            outputs = self.model(rows.iloc[batch])
-            for name, cells in self.model.encoder.unseen(outputs.readable).items():
-                unseen.setdefault(name, set()).update(cells)
-            batches.append(
-                self.answer(ids.iloc[batch], outputs.readable, self.trust.assess(outputs, coverage), details)
-            )
-        novel = [
-            f"{name!r} holds {listing(sorted(values))}, which no training row had." for name, values in unseen.items()
-        ]
-        for message in table.notes + novel:
-            warnings.warn(message, InputWarning, stacklevel=2)
-        answers = pd.concat(batches)
-        return answers if isinstance(data, pd.DataFrame) else answers.reset_index(drop=True)
+        return self._answers(data, ReadOptions(sheet, decimal, date_order), coverage, None, details)
+
+    def online(self, coverage: float | None = None, step: float = STEP) -> "OnlinePredictor":
+        """A predictor that keeps its coverage under drift, if it is told the true answers as they come."""
+        coverage = self.coverage if coverage is None else coverage
+        self.trust.check(coverage)
+        return OnlinePredictor(self, Level(coverage, step))
 
     def answer(self, given: pd.DataFrame, readable: pd.DataFrame, assessed: Arrays, details: bool) -> pd.DataFrame:
         """The `given` columns, then the answers for rows that are already assessed."""
         columns: dict[str, Any] = {
             **self.trust.columns(assessed),
-            "reason": self.explanation.reasons(readable, assessed["values"]),
+            "reason": self.explanation.reasons(readable, assessed["values"]) if self.explanation else NO_REASON,
             **(self.trust.details(assessed) if details else {}),
         }
         echoed = {f"{name} (input)" if name in columns else name: cells.array for name, cells in given.items()}
         return pd.DataFrame(echoed | columns, index=given.index)
+
+    def _table(self, data: Source, options: ReadOptions) -> Table:
+        wanted = [column.name for column in self.schema.features]
+        table = read_table(
+            data, wanted + (self.model.source.names if isinstance(self.model, Supplied) else []), options
+        )
+        if not len(table.cells) and not isinstance(data, pd.DataFrame):
+            raise InputError(f"{table.name} has no rows below its header.")
+        return table
+
+    def _outputs(self, table: Table, data: Source) -> Iterator[tuple[slice, Outputs]]:
+        batches = [slice(start, start + BATCH_ROWS) for start in range(0, max(len(table.cells), 1), BATCH_ROWS)]
+        if isinstance(self.model, Supplied):
+            values, rows = self.model.source.read(table, data), self.schema.read(table)
+            yield from ((batch, self.model.outputs(rows.iloc[batch], values[batch])) for batch in batches)
+            return
+        rows, unseen = self.schema.read(table), dict[str, set[str]]()
+        for batch in batches:
+            outputs = self.model(rows.iloc[batch])
+            for name, cells in self.model.encoder.unseen(outputs.readable).items():
+                unseen.setdefault(name, set()).update(cells)
+            yield batch, outputs
+        table.notes += [
+            f"{name!r} holds {listing(sorted(new))}, which no training row had." for name, new in unseen.items()
+        ]
+
+    def _answers(
+        self, data: Source, options: ReadOptions, coverage: float, level: Level | None, details: bool
+    ) -> pd.DataFrame:
+        table = self._table(data, options)
+        ids, batches = self.schema.read_ids(table), []
+        for batch, outputs in self._outputs(table, data):
+            assessed = self.trust.assess(outputs, coverage)
+            assessed = self.trust.at_level(assessed, np.array([level.miss])) if level else assessed
+            batches.append(self.answer(ids.iloc[batch], outputs.readable, assessed, details))
+        for message in table.notes:
+            warnings.warn(message, InputWarning, stacklevel=3)
+        answers = pd.concat(batches)
+        return answers if isinstance(data, pd.DataFrame) else answers.reset_index(drop=True)
+
+    def _true_p_values(self, data: Source, options: ReadOptions) -> np.ndarray:
+        """Of the rows that have a target."""
+        table = self._table(data, options)
+        truth, p_values = self.target.read(table), []
+        for batch, outputs in self._outputs(table, data):
+            known = ~np.isnan(truth[batch])
+            assessed = {name: values[known] for name, values in self.trust.assess(outputs, self.coverage).items()}
+            p_values.append(self.trust.true_p_values(assessed, self.target.typed(truth[batch][known])))
+        return np.concatenate(p_values)
+
+
+@dataclass(frozen=True)
+class OnlinePredictor:
+    """Call `predict`, then `update` with the same rows and their target, then `predict` again. See `Level`."""
+
+    predictor: Predictor
+    level: Level
+
+    def predict(self, data: Source, *, details: bool = False, **reading: Any) -> pd.DataFrame:
+        """As `Predictor.predict`, at the present level. Sets may hold every label, and intervals may be infinite."""
+        return self.predictor._answers(data, ReadOptions(**reading), self.level.coverage, self.level, details)
+
+    def update(self, data: Source, **reading: Any) -> None:
+        """Rows whose target is blank are passed over."""
+        self.level.follow(self.predictor._true_p_values(data, ReadOptions(**reading)), together=True)

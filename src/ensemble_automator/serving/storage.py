@@ -1,7 +1,7 @@
 """A predictor as plain data: one JSON file, arrays in safetensors, and trees in LightGBM's text. No pickle.
 
 The JSON mirrors the predictor's dataclasses, so a change to their fields is a change of format: raise FORMAT_VERSION
-and migrate the older tree in `load_predictor`.
+and add to `migrations`.
 """
 
 import hashlib
@@ -16,9 +16,10 @@ import safetensors.numpy
 from pydantic import TypeAdapter
 
 from ensemble_automator.errors import InputError
+from ensemble_automator.serving.migrations import MIGRATIONS
 from ensemble_automator.serving.predictor import Predictor
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "predictor.json"
 ARRAYS = "arrays.safetensors"
 
@@ -29,7 +30,8 @@ def save_predictor(predictor: Predictor, folder: Path) -> None:
 
     def plain(value: Any, name: str = "") -> Any:
         if is_dataclass(value):
-            return {field.name: plain(getattr(value, field.name), field.name) for field in fields(value)}
+            names = [field.name for field in fields(value) if field.metadata.get("stored", True)]
+            return {name: plain(getattr(value, name), name) for name in names}
         if isinstance(value, dict):
             return {key: plain(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -81,7 +83,10 @@ def load_predictor(path: Path) -> Predictor:
                 return files[value["$file"]].decode()
             return {key: whole(item) for key, item in value.items()}
 
-        return TypeAdapter(Predictor).validate_python(whole(manifest["predictor"]))
+        tree = whole(manifest["predictor"])
+        for older in range(manifest["format_version"], FORMAT_VERSION):
+            tree = MIGRATIONS[older](tree)
+        return TypeAdapter(Predictor).validate_python(tree)
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:

@@ -3,25 +3,35 @@
 `LabelSets` and `Intervals` have the same methods, so nothing that uses them asks which task it has.
 """
 
+import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 import numpy as np
 
-from ensemble_automator.conformal.calibration import Calibration, LabelCalibration, rows_needed
-from ensemble_automator.conformal.classifier import confidence, credibility, warn_if_short
+from ensemble_automator.conformal.calibration import Calibration, miss_rate, rows_needed
+from ensemble_automator.conformal.certificates import Certificate
+from ensemble_automator.conformal.classifier import confidence, credibility
+from ensemble_automator.conformal.labels import one_of_each
 from ensemble_automator.conformal.metrics import rival_score
-from ensemble_automator.conformal.regressor import absolute_error, intervals
-from ensemble_automator.conformal.scores import NearestCentroid, lac
+from ensemble_automator.conformal.regressor import errors, intervals
+from ensemble_automator.conformal.scheme import warn_if_short
+from ensemble_automator.conformal.scores import SCORES, NearestCentroid
+from ensemble_automator.conformal.venn_abers import Isotonic
 from ensemble_automator.data.target import Label
-from ensemble_automator.errors import InputError
+from ensemble_automator.errors import InputError, InputWarning
+from ensemble_automator.models.difficulty import Difficulty
 from ensemble_automator.models.ensemble import Outputs
 
 Arrays = dict[str, np.ndarray]  # each with one entry for each row
 
 
-def _require(coverage: float, units: int) -> None:
-    if units < rows_needed(coverage):
+def _uncalibrated() -> Calibration:
+    return Calibration.of(np.empty(0))
+
+
+def _require(coverage: float, calibration: Calibration) -> None:
+    if (units := int(calibration.units[0])) < rows_needed(coverage):
         raise InputError(
             f"Coverage {coverage} needs {rows_needed(coverage):,} calibration rows (or groups), and this run has "
             f"{units:,}. The most it can give is {np.floor(units / (units + 1) * 1e4) / 1e4}."
@@ -33,6 +43,10 @@ def with_prediction(sets: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     return sets | (np.arange(sets.shape[1]) == predicted[:, None])
 
 
+def of_truth(matrix: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    return matrix[np.arange(len(truth)), truth]
+
+
 @dataclass(frozen=True)
 class LabelSets:
     classes: list[Label]
@@ -40,44 +54,84 @@ class LabelSets:
     set_score: str
     confidence_score: str
     by_class: bool
+    seed: int = 0
     # Confidence uses marginal p-values, since those by class ignore how common a class is and so rank rows badly.
-    marginal: dict[str, LabelCalibration] = field(default_factory=dict)
-    for_sets: LabelCalibration = field(default_factory=lambda: LabelCalibration([]))
+    marginal: dict[str, Calibration] = field(default_factory=dict)
+    for_sets: Calibration = field(default_factory=_uncalibrated)
+    chance: Isotonic | None = None  # that the prediction is right, by its rank
+    certificate: Certificate | None = None  # on the rank
     kind: Literal["label_sets"] = "label_sets"
 
     @property
     def method(self) -> dict[str, Any]:
         return {"set_score": self.set_score, "confidence_score": self.confidence_score, "by_class": self.by_class}
 
+    @property
+    def rankings(self) -> list[str]:
+        """The scores that rows are ranked by: the one in use, and those that the report shows beside it."""
+        return list(dict.fromkeys(["lac", "centroid", self.confidence_score]))
+
     def _scores(self, outputs: Outputs) -> Arrays:
-        return {"lac": lac(outputs.values), "centroid": self.centroids(outputs.features)}
+        return {
+            name: self.centroids(outputs.features) if name == "centroid" else SCORES[name](outputs.values, self.seed)
+            for name in {*self.rankings, self.set_score}
+        }
 
     def nonconformity(self, outputs: Outputs, truth: np.ndarray) -> Arrays:
-        """By score, that of each row's true label."""
-        return {name: scores[np.arange(len(truth)), truth] for name, scores in self._scores(outputs).items()}
+        """`score` is that of the true label which decides the sets."""
+        scores, predicted = self._scores(outputs), outputs.values.argmax(axis=1)
+        return {
+            "score": of_truth(scores[self.set_score], truth),
+            **{f"score/{name}": of_truth(scores[name], truth) for name in self.rankings},
+            "rank": rival_score(scores[self.confidence_score], predicted),
+            "right": predicted == truth,
+        }
 
-    def calibrated(self, scores: Arrays, truth: np.ndarray, groups: np.ndarray | None) -> Self:
-        def calibrate(name: str, by_class: bool) -> LabelCalibration:
-            return LabelCalibration.of(scores[name], truth, len(self.classes), by_class, groups)
-
-        marginal = {name: calibrate(name, False) for name in scores}
-        return replace(self, marginal=marginal, for_sets=calibrate(self.set_score, self.by_class))
+    def calibrated(self, scored: Arrays, truth: np.ndarray, groups: np.ndarray | None) -> Self:
+        independent = one_of_each(groups, len(truth), self.seed)
+        return replace(
+            self,
+            marginal={name: Calibration.of(scored[f"score/{name}"], groups) for name in self.rankings},
+            for_sets=Calibration.of(
+                scored["score"], groups, labels=truth, columns=len(self.classes) if self.by_class else 1
+            ),
+            chance=Isotonic.of([(scored["rank"][independent], scored["right"][independent])]),
+        )
 
     def check(self, coverage: float) -> None:
-        _require(coverage, self.marginal[self.set_score].parts[0].units)
-        warn_if_short(self.for_sets, self.classes, coverage)
+        _require(coverage, self.marginal[self.confidence_score])
+        warn_if_short(self.for_sets.units[None], coverage, self.classes, stacklevel=4)
+        if self.certificate and not self.certificate.certified:
+            message = f"The run could not certify accuracy {self.certificate.accuracy}, so there is no accept column."
+            warnings.warn(message, InputWarning, stacklevel=3)
 
     def assess(self, outputs: Outputs, coverage: float) -> Arrays:
         scores, predicted = self._scores(outputs), outputs.values.argmax(axis=1)
-        p_values = {name: self.marginal[name].p_values(matrix) for name, matrix in scores.items()}
-        return {
+        p_values = {name: self.marginal[name].p_values(scores[name]) for name in self.rankings}
+        assessed = {
             "values": outputs.values,
-            "sets": with_prediction(self.for_sets.sets(scores[self.set_score], coverage), predicted),
             "p_values": self.for_sets.p_values(scores[self.set_score]),
             "credibility": credibility(p_values[self.confidence_score]),
             **{f"confidence/{name}": confidence(p, predicted) for name, p in p_values.items()},
-            **{f"rank/{name}": rival_score(matrix, predicted) for name, matrix in scores.items()},
+            **{f"rank/{name}": rival_score(scores[name], predicted) for name in self.rankings},
         }
+        if self.certificate and self.certificate.certified:
+            assessed["accept"] = self.certificate.accept(assessed[f"rank/{self.confidence_score}"])
+        return self.at_level(assessed, np.array([miss_rate(coverage)]))
+
+    def at_level(self, assessed: Arrays, misses: np.ndarray) -> Arrays:
+        """With the answers whose p-value exceeds `misses`, (1,) or (n,)."""
+        sets = with_prediction(assessed["p_values"] > misses[:, None], assessed["values"].argmax(axis=1))
+        return assessed | {"sets": sets}
+
+    def true_p_values(self, assessed: Arrays, truth: np.ndarray) -> np.ndarray:
+        return of_truth(assessed["p_values"], truth)
+
+    def held(self, assessed: Arrays, truth: np.ndarray) -> np.ndarray:
+        return of_truth(assessed["sets"], truth)
+
+    def sizes(self, assessed: Arrays) -> np.ndarray:
+        return assessed["sets"].sum(axis=1)
 
     def answers(self, positions: np.ndarray) -> list[Label]:
         """Class positions as the user's labels."""
@@ -91,37 +145,60 @@ class LabelSets:
             ],
             "confidence": assessed[f"confidence/{self.confidence_score}"],
             "credibility": assessed["credibility"],
+            **({"accept": assessed["accept"]} if "accept" in assessed else {}),
         }
 
     def details(self, assessed: Arrays) -> dict[str, Any]:
-        """Each class's probability, and the p-value that decides whether it is in the set."""
-        return {
+        """Each class's probability and the p-value that decides the set; then the chance of being right."""
+        columns = {
             f"{title}({label})": assessed[name][:, at]
             for title, name in (("probability", "values"), ("p_value", "p_values"))
             for at, label in enumerate(self.classes)
         }
+        if self.chance:
+            rank = assessed[f"rank/{self.confidence_score}"]
+            columns["chance_low"], columns["chance_high"] = self.chance.bounds(rank[:, None])[:, 0].T
+        return columns
 
 
 @dataclass(frozen=True)
 class Intervals:
-    calibration: Calibration = field(default_factory=lambda: Calibration.of(np.empty(0)))
+    difficulty: Difficulty | None  # without it, every interval is as wide
+    calibration: Calibration = field(default_factory=_uncalibrated)
     kind: Literal["intervals"] = "intervals"
 
     @property
     def method(self) -> dict[str, Any]:
-        return {"interval_score": "absolute error"}
+        return {"interval_score": "normalised error" if self.difficulty else "absolute error"}
+
+    def _difficulty(self, outputs: Outputs) -> np.ndarray:
+        return self.difficulty(outputs) if self.difficulty else np.ones(len(outputs.values))
 
     def nonconformity(self, outputs: Outputs, truth: np.ndarray) -> Arrays:
-        return {"error": absolute_error(outputs.values[:, 0], truth)}
+        return {"score": errors(outputs.values, truth, self._difficulty(outputs))}
 
-    def calibrated(self, scores: Arrays, truth: np.ndarray, groups: np.ndarray | None) -> Self:
-        return replace(self, calibration=Calibration.of(scores["error"], groups))
+    def calibrated(self, scored: Arrays, truth: np.ndarray, groups: np.ndarray | None) -> Self:
+        return replace(self, calibration=Calibration.of(scored["score"], groups))
 
     def check(self, coverage: float) -> None:
-        _require(coverage, self.calibration.units)
+        _require(coverage, self.calibration)
 
     def assess(self, outputs: Outputs, coverage: float) -> Arrays:
-        return {"values": outputs.values, "intervals": intervals(self.calibration, outputs.values[:, 0], coverage)}
+        assessed = {"values": outputs.values, "difficulty": self._difficulty(outputs)}
+        return self.at_level(assessed, np.array([miss_rate(coverage)]))
+
+    def at_level(self, assessed: Arrays, misses: np.ndarray) -> Arrays:
+        bounds = intervals(assessed["values"], self.calibration.thresholds(misses), assessed["difficulty"])
+        return assessed | {"intervals": bounds}
+
+    def true_p_values(self, assessed: Arrays, truth: np.ndarray) -> np.ndarray:
+        return self.calibration.p_values(errors(assessed["values"], truth, assessed["difficulty"]))
+
+    def held(self, assessed: Arrays, truth: np.ndarray) -> np.ndarray:
+        return (assessed["intervals"][:, 0] <= truth) & (truth <= assessed["intervals"][:, 1])
+
+    def sizes(self, assessed: Arrays) -> np.ndarray:
+        return np.diff(assessed["intervals"])[:, 0]
 
     def answers(self, values: np.ndarray) -> np.ndarray:
         return values
