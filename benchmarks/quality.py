@@ -1,6 +1,7 @@
-"""Default runs on the real tables: ten seeds of loans, and one of each other. Needs AUTOMATOR_DATA."""
+"""Default runs on the real tables: ten seeds of loans, also certifying, and one of each other. Needs AUTOMATOR_DATA."""
 
 import os
+import sys
 import tempfile
 from contextlib import chdir
 from pathlib import Path
@@ -9,18 +10,20 @@ import pandas as pd
 
 import ensemble_automator as ea
 
-TABLES = {
-    "loans/train.csv": ("Loan_Status", 10),
-    "credit_default/credit_default.csv": ("default_payment_next_month", 1),
-    "letters/letters.csv": ("letter", 1),
-    "concrete/concrete.csv": ("strength", 1),
-    "power_plant/power_plant.csv": ("EP", 1),
-}
-SHOWN = ["accuracy", "accuracy_confident_half", "r2", "coverage", "set_size", "interval_width", "fidelity"]
+TABLES = [
+    ("loans/train.csv", "Loan_Status", 10, {}),
+    ("loans/train.csv", "Loan_Status", 10, {"accuracy": 0.8}),
+    ("credit_default/credit_default.csv", "default_payment_next_month", 1, {}),
+    ("letters/letters.csv", "letter", 1, {}),
+    ("concrete/concrete.csv", "strength", 1, {}),
+    ("power_plant/power_plant.csv", "EP", 1, {}),
+]
+SHOWN = ["accuracy", "accuracy_confident_half", "accuracy_confident_half_centroid", "r2", "coverage", "set_size"]
+SHOWN += ["interval_width", "fidelity", "certified", "accepted_share", "accuracy_accepted"]
 
 
-def measure(path, target, seed):
-    run = ea.run(path, target, seed=seed, quiet=True)
+def measure(path, target, seed, settings):
+    run = ea.run(path, target, seed=seed, quiet=True, **settings)
     figures = {name: run.metrics[name] for name in SHOWN if name in run.metrics}
     if (run.path / "classes.csv").exists():
         classes = pd.read_csv(run.path / "classes.csv").set_index("class")["coverage"]
@@ -31,6 +34,8 @@ def measure(path, target, seed):
 if __name__ == "__main__":
     data = Path(os.environ["AUTOMATOR_DATA"]).resolve()
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        for file, (target, seeds) in TABLES.items():
-            runs = pd.DataFrame(measure(data / file, target, seed) for seed in range(seeds))
-            print(f"\n{file}\n{runs.agg(['mean', 'std']).T.dropna(axis=1).round(3)}", flush=True)
+        for file, target, seeds, settings in TABLES:
+            if sys.argv[1:] and not any(word in file for word in sys.argv[1:]):
+                continue
+            runs = pd.DataFrame(measure(data / file, target, seed, settings) for seed in range(seeds))
+            print(f"\n{file} {settings}\n{runs.agg(['mean', 'std']).T.dropna(axis=1).round(3)}", flush=True)

@@ -76,6 +76,17 @@ def test_a_frames_columns_are_matched_by_name(names):
         c.p_values(frame.rename(columns={names[0]: "z"}))
 
 
+def test_names_count_after_an_array_and_as_a_file_spells_them():
+    named, expected = pd.DataFrame(P, columns=list("abc")), cp.ConformalClassifier().calibrate(P, Y).p_values(P)
+    labels, spelt = np.array(list("abc"))[Y], pd.DataFrame(P, columns=list("012"))
+    c, v = (kind(classes=list("abc")).calibrate(P, labels) for kind in (cp.ConformalClassifier, cp.VennAbers))
+    assert np.array_equal(c.p_values(named[list("cab")]), expected)
+    assert np.array_equal(v.predict_proba(named[list("cab")]), v.predict_proba(P))
+    c = cp.ConformalClassifier().calibrate(spelt[list("201")], Y)
+    assert c.classes_ == [2, 0, 1]
+    assert np.array_equal(c.p_values(spelt), expected[:, [2, 0, 1]])
+
+
 @pytest.mark.parametrize("k", [3, 40, 120])
 @pytest.mark.parametrize("name", [*SCORES, "centroid", "knn"])
 def test_a_rows_answer_ignores_its_batch_its_order_and_its_shard(name, k):
@@ -142,6 +153,9 @@ def regressor(**options):
         (lambda: classifier(segments=Y).predict_set(P), "segments="),
         (lambda: classifier().predict_set(P, weights=Y), "weights="),
         (lambda: classifier(weights=-Y), "0 or more"),
+        (lambda: classifier(weights=np.full(600, 1e307)), "at most"),
+        (lambda: classifier().p_values(list(torch.tensor(P, requires_grad=True))), "array of numbers"),
+        (lambda: cp.CrossConformalClassifier(LinearRegression(), folds=600).fit(P, np.arange(600) < 600), "alone"),
         (lambda: classifier(groups=Y, weights=P[:, 0]), "whole group's"),
         (lambda: cp.RAPS(penalty=-1), "0 or more"),
         (lambda: cp.NearestCentroid.from_rows(P - 1, Y, distance="jaccard"), "Row 0 of features is negative"),

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from lightgbm import LGBMClassifier
 from mlflow import MlflowClient
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC
 from tables import customers
 
 import ensemble_automator as ea
@@ -130,6 +131,8 @@ def test_other_models_and_their_classes():
     assert read(three, lambda rows: rows.set_axis(["p_b", "p_C", "p_a"], axis=1))[0] == ["b", "C", "a"]
     assert read(three, lambda rows: rows[["v", "w", "u"]].to_numpy())[0] == ["C", "a", "b"]
     assert read(three, np.asarray, classes=np.array(["b", "c", "a"]))[0] == ["b", "C", "a"]
+    with pytest.raises(ea.InputError, match="stands for with --classes"):
+        read(three, LogisticRegression().fit(P, Y))
     coded = three.assign(y=Y)
     assert read(coded[Y < 2], LogisticRegression().fit(P, Y))[0] == [0, 1, 2]
     assert read(coded, lambda rows: rows["v"] + 2 * rows["w"])[0] == []
@@ -147,6 +150,8 @@ def test_other_models_and_their_classes():
         (lambda rows: rows["absent"], "failed on the columns 'x'. .*KeyError"),
         (LogisticRegression(), "NotFittedError"),
         (LogisticRegression().fit(Q[:, None], B), "row .*2 is not among the model's classes: 0, 1"),
+        (SVC(decision_function_shape="ovo").fit(Q[:, None], Y), "pairs of classes"),
+        (lambda rows: pd.DataFrame(P, index=np.arange(300) + 5), "another index"),
         ("model.pkl", "not str"),
     ],
 )
@@ -170,6 +175,9 @@ def table(labels, names, values, **more):
         (["high risk", "low", "p"], [".pred_high_risk", ".pred_low", ".pred_p"]),
         ([0, 1, 2], [0, 1, 2]),
         ([-1, 1, 11], ["xgb_-1", "xgb_1", "xgb_11"]),
+        (["Iris-setosa", "Iris virginica"], ["prob.Iris.setosa", "prob.Iris.virginica"]),
+        ([1, 2], [0, 1]),
+        (["a", "b", "c"], ["prob_0", "prob_1", "prob_2"]),
         ([0, 1], ["p0", "p1"]),
         ([0, 1], ["prob_0.0", "prob_1.0"]),
         ([False, True], ["proba_False", "proba_True"]),
@@ -203,21 +211,73 @@ def test_one_column_serves_two_classes(labels, name, settings):
     np.testing.assert_allclose(found, BOTH)
 
 
+@pytest.mark.parametrize(
+    ("labels", "name", "decoys"),
+    [
+        (["N", "Y"], "y_prob", {"y_pred": Q.round()}),
+        (["F", "T"], "probability", {"t": Q[::-1]}),
+        ([0, 1], "probability", {"score_1": Q[::-1]}),
+        ([0, 1], "probability", {"score0": Q * 100, "score1": Q[::-1] * 100}),
+        ([0, 1], "churn_probability", {"score": Q[::-1], "p": Q[::-1]}),
+    ],
+)
+def test_a_feature_is_not_taken_for_the_probability(labels, name, decoys):
+    np.testing.assert_allclose(read(table(labels, [name], Q, **decoys))[1], BOTH)
+
+
+def test_columns_that_come_from_the_model_or_its_errors_are_no_features():
+    right = Q.round() == B
+    outcome = np.where(right, "T", "F") + np.where(Q > 0.5, "P", "N")
+    made = {
+        "ok": right,
+        "outcome": outcome,
+        "gap": B - Q,
+        "loss": -np.log(BOTH[np.arange(300), B]),
+        ".pred_class": Q > 0.5,
+    }
+    assert read(table([0, 1], ["prob"], Q, x=np.log(Q / (1 - Q)), **made))[2] == ["x"]
+    error = Q[::-1] - 0.5
+    made = {"yhat_lower": Q - 1, "miss": np.abs(error).round(3), "share": error / (Q + 3 + error), "estimate": P[:, 0]}
+    _, values, features = read(pd.DataFrame({"y": Q + 3 + error, "yhat": Q + 3, **made}))
+    assert (values[:, 0].tolist(), features) == ((Q + 3).tolist(), ["estimate"])
+
+
+def test_lightgbm_and_results_in_another_order():
+    frame = pd.DataFrame({"mean a": Q, "b": P[:, 0], "y": B})
+    rows = frame.drop(columns="y")
+    for model in (LGBMClassifier(verbose=-1).fit(rows, B), LGBMClassifier(verbose=-1).fit(rows.to_numpy(), B)):
+        for form in (model, model.booster_):
+            np.testing.assert_allclose(read(frame, form)[1], model.predict_proba(rows))
+    shuffled = frame.sample(frac=1, random_state=0)
+    for model in (lambda rows: rows["mean a"].sort_values(), lambda rows: pd.Series(rows["mean a"].to_numpy())):
+        np.testing.assert_allclose(read(shuffled, model)[1], BOTH)
+
+
 def test_a_class_that_no_row_has_keeps_its_column():
     assert read(table(["a", "b", "c"], ["p_a", "p_b", "p_c"], P, p_value=Q * 7)[Y < 2])[0] == ["a", "b", "c"]
     assert read(table([0, 1, 2], ["p0", "p1", "p2"], P)[Y > 0])[0] == [1, 2, 0]
+    seldom = (np.arange(300) < 9) * 0.2
+    assert read(table(["a", "b"], ["p_a", "p_b"], BOTH * (1 - seldom[:, None]), p_c=seldom))[0] == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize(
     ("frame", "message"),
     [
         (table([0, 1, 2], ["logit_0", "logit_1", "logit_2"], np.log(P)), "row 0: .*softmax"),
-        (table([0, 1, 2], ["p0", "p1", "p2"], np.where(np.arange(300)[:, None] == 9, np.nan, P)), "row 9: .*blank"),
+        (
+            table([0, 1, 2], ["p0", "p1", "p2"], np.where(np.arange(300)[:, None] == 9, np.nan, P)),
+            "row 9, column 'p0': .*blank",
+        ),
         (table([0, 1, 2], ["p0", "p1", "p2"], P * 100), "divide percentages"),
-        (table(["a", "b", "c"], ["p_a", "p_b", "p_d"], P), "no probability column for .*'c'"),
+        (table(["a", "b", "c"], ["p_a", "p_b", "p_d"], P), "'c' has no probability column"),
         (table([0, 1, 2], ["prediction"], Y), "labels are not enough"),
         (table([0, 1], ["old_0", "old_1", "new_0", "new_1"], np.hstack([BOTH, BOTH])), "more than one model"),
-        (table([0, 1], ["prob", "score"], BOTH), "any of 'prob', 'score'"),
+        (table([0, 1], ["prob", "prediction"], BOTH), "any of 'prob', 'prediction'"),
+        (table([0, 1], ["pred_1", "pred_2"], np.column_stack([Q, Q**2])), "any of 'pred_1', 'pred_2'"),
+        (table(["N", "Y"], ["y_pred"], B), "labels are not enough"),
+        (table([0, 1], ["logit_0", "logit_1"], np.log(BOTH), share=Q), "row 0: .*softmax"),
+        (table([0, 1], ["p_1"], 1 - Q), "lower on its own rows"),
+        (pd.DataFrame({"y": np.arange(300) // 7, "prediction": np.arange(300) // 7 * B}), "labels are not enough"),
         (table([0, 1], ["probability"], BOTH.max(axis=1)), "whichever class was predicted"),
         (table([0, 1], ["probability"], 1 - Q), "lower on its own rows"),
         (table([0, 1], ["probability"], np.where(np.arange(300) == 5, 7, Q)), "row 5"),
@@ -233,6 +293,7 @@ def test_a_files_faults_are_named(frame, message):
 
 def test_ratings_with_fractional_predictions_are_a_quantity():
     assert read(pd.DataFrame({"y": Y + 1, "predicted_rating": P @ [1, 2, 3], "x": Q}))[0] == []
+    assert read(pd.DataFrame(P * 9).assign(y=Y, prediction=P @ [0, 1, 2]))[0] == []
 
 
 def test_a_file_with_no_features_and_an_accuracy_out_of_reach(tmp_path, capsys):

@@ -100,9 +100,12 @@ def test_damaged_or_newer_predictors_are_refused(classified, tmp_path):
 def test_every_released_format_still_opens(folder):
     run, expected = ea.open_run(folder), pd.read_csv(folder / "predictions.csv")
     assert run.metrics["coverage"] > 0.7
-    assert (len(run.bins), len(run.leaderboard), run.equations["pick"].sum()) == (10, 2, 1)
+    assert (len(run.bins), len(run.leaderboard), run.equations["pick"].sum()) == (10, 2 * (folder.name != "own"), 1)
     rows = pd.read_csv(folder.parent.with_name("customers.csv")).set_index("customer_id").loc[expected["customer_id"]]
     answers = ea.load(folder).predict(rows.reset_index(), details=True)
     if "set" in answers:
         answers["set"] = answers["set"].map(json.dumps)
-    pd.testing.assert_frame_equal(answers, expected[answers.columns])
+    pd.testing.assert_frame_equal(answers, expected.iloc[:, 1:].drop(columns=ea.load(folder).schema.target))
+    online = ea.load(folder).online()
+    online.update(rows)
+    assert online.level.rows == len(rows)

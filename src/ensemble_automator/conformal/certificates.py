@@ -39,7 +39,7 @@ class Certificate:
     accepted: int  # of those
     right: int  # of the accepted
     reachable: float  # the accuracy that could be certified in its place; `accuracy` itself, if certified
-    units_needed: int | None  # roughly, in all; None if certified, or if the model seems short of it on any rows
+    units_needed: int | None  # roughly, in all; None if certified, or if even the surest rows fell short
 
     @property
     def share(self) -> float:
@@ -171,7 +171,7 @@ def certify(
 def _estimate_units(confidence: np.ndarray, right: np.ndarray, accuracy: float, delta: float) -> int | None:
     if not len(confidence):
         return None
-    accepted, hits = _counts(confidence, right, np.quantile(confidence, np.arange(0, 0.95, 0.1), method="lower"))
+    accepted, hits = _counts(confidence, right, np.quantile(confidence, np.arange(0, 0.99, 0.05), method="lower"))
     # Half a mistake is added, since a few rows with none do not show that there will be none.
     needed = _units_needed(hits / (accepted + 0.5), accepted / len(confidence), accuracy, delta).min()
     if np.isinf(needed) and (perfect := hits == accepted).any():

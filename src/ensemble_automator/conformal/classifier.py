@@ -67,6 +67,7 @@ class ConformalClassifier:
         """
         self._scheme, self._seed = None, inputs.whole(self.seed, "seed", 0)
         self.score_ = as_score(self.score)
+        self._by_name = isinstance(self.score_, OfProbabilities)
         classes, self._names = self._classes(probabilities, labels)
         rows, width = self.score_.read(in_order(probabilities, self._names))
         self.classes_ = classes or list(range(width))
@@ -127,7 +128,7 @@ class ConformalClassifier:
         return self._true_scores(rows, column_of(labels, self.classes_, len(rows)))
 
     def _classes(self, probabilities: Any, labels: Any) -> tuple[list[Any] | None, list[Any] | None]:
-        if isinstance(self.score_, OfProbabilities):
+        if self._by_name:
             return name_columns(probabilities, labels, self.classes)
         known = self.score_.labels()
         classes = known if self.classes is None else class_list(self.classes)
@@ -144,7 +145,9 @@ class ConformalClassifier:
     def _rows(self, probabilities: Any) -> np.ndarray:
         if self._scheme is None:
             raise InputError("Call calibrate(probabilities, labels) first.")
-        rows, width = self.score_.read(in_order(probabilities, self._names) if self._names else probabilities)
+        rows, width = self.score_.read(
+            in_order(probabilities, self._names, self.classes_) if self._by_name else probabilities
+        )
         self._check_width(width)
         return rows
 

@@ -78,13 +78,18 @@ class CrossConformalClassifier:
         vars(self).pop("calibrations_", None)
         self.classes_, rows = sorted_classes(labels), _length(features)
         columns, codes = column_of(labels, self.classes_, rows), group_codes(groups, rows)
-        given = np.array(self.classes_)[columns]  # the model's settings may name labels, as class_weight does
+        # The model's settings may name labels, as class_weight does. Those that it cannot take go by position.
+        given = np.array(self.classes_)[columns] if all(map(np.isscalar, self.classes_)) else columns
         self.models_, calibrations = [], []
         for train, held in _sides(_deal(rows, codes, self.folds, self.seed), self.folds):
+            if len(seen := np.unique(columns[train])) < 2:
+                raise InputError(
+                    f"A fold would train on {self.classes_[seen[0]]!r} alone. Other classes need more rows."
+                )
             training = inputs.take(features, train), given[train]
             learns_score = callable(self.model) and not hasattr(self.model, "fit")
             model = as_score(self.model(*training)) if learns_score else _fitted(self.model, "predict_proba", *training)
-            self.models_.append((model, np.unique(columns[train])))
+            self.models_.append((model, seen))
             scores = self._scores(*self.models_[-1], inputs.take(features, held), 0)[
                 np.arange(len(held)), columns[held]
             ]

@@ -8,6 +8,7 @@ import numpy as np
 
 from ensemble_automator.errors import InputError
 
+LARGEST = 1e200  # of a weight or a difficulty, so that sums of them stay finite
 BLOCK_CELLS = 65_536  # worked on at a time, so that they stay in the cache and no copy grows with the input
 
 
@@ -33,7 +34,7 @@ def numbers(values: Any, name: str) -> np.ndarray:
         if hasattr(values, "isna"):
             return values.to_numpy(dtype=np.float64, na_value=np.nan)
         return array.astype(np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name} must be an array of numbers: {error}") from None
 
 
@@ -71,12 +72,12 @@ def vector(values: Any, name: str, rows: int | None = None) -> np.ndarray:
 
 
 def amounts(values: Any, name: str, rows: int, zero: bool) -> np.ndarray:
-    """(n,) finite floats above 0, or from 0 up if `zero` is allowed."""
+    """(n,) floats above 0, or from 0 up if `zero` is allowed."""
     array = vector(values, name, rows)
-    if rows and not (array.max() < np.inf and (array.min() >= 0 if zero else array.min() > 0)):
-        row = (np.isinf(array) | (array < 0 if zero else array <= 0)).argmax()
+    if rows and not (array.max() <= LARGEST and (array.min() >= 0 if zero else array.min() > 0)):
+        row = ((array > LARGEST) | (array < 0 if zero else array <= 0)).argmax()
         rule = "0 or more" if zero else "above 0"
-        raise InputError(f"Row {row} of {name} is {array[row]}, but each must be finite and {rule}.")
+        raise InputError(f"Row {row} of {name} is {array[row]}, but each must be {rule}, and at most {LARGEST}.")
     return array
 
 

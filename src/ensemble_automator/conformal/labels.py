@@ -104,10 +104,15 @@ def column_names(data: Any) -> list[Any] | None:
 def name_columns(data: Any, labels: Any, classes: Any) -> tuple[list[Any] | None, list[Any] | None]:
     """For probabilities: their classes, if given or if a frame's names are the labels; and the names for `in_order`."""
     names = column_names(data)
-    if classes is None and names is not None and set(factorise(labels, "labels")[0]) <= set(names):
-        classes = names
+    if classes is None and names is not None:
+        # A frame that was read from a file has "1" for the label 1.
+        known, distinct = {str(name): name for name in names}, factorise(labels, "labels")[0]
+        if set(distinct) <= set(names):
+            classes = names
+        elif all(str(label) in known for label in distinct):
+            classes = list((known | {str(label): label for label in distinct}).values())
     classes = None if classes is None else class_list(classes)
-    is_named = classes and names and set(names) == set(classes) and not _is_default(names)
+    is_named = classes and names and not _is_default(names) and _order(names, classes)
     return classes, classes if is_named else names
 
 
@@ -115,13 +120,24 @@ def _is_default(names: list[Any]) -> bool:
     return names == list(range(len(names)))
 
 
-def in_order(data: Any, names: list[Any] | None) -> Any:
-    """A frame with its columns in the order of `names`. Columns with no names of their own are taken as they come."""
-    given = None if names is None else column_names(data)
-    if names is None or given is None or given == names:
+def _order(given: list[Any], names: list[Any]) -> list[int] | None:
+    """Where each name is among those given, if they are the same ones."""
+    for spell in (lambda name: name, str):
+        place = {spell(name): at for at, name in enumerate(given)}
+        if len(given) == len(names) and set(place) == set(map(spell, names)):
+            return [place[spell(name)] for name in names]
+    return None
+
+
+def in_order(data: Any, names: list[Any] | None, classes: list[Any] | None = None) -> Any:
+    """A frame with its columns in the order of `names`, those at calibration, or else of `classes` if it has those.
+
+    Columns with no names of their own are taken as they come.
+    """
+    if (given := column_names(data)) is None or given == names:
         return data
-    if len(given) == len(names) and set(given) == set(names):
-        return data[names]
-    if _is_default(given) or _is_default(names):
+    if order := (names and _order(given, names)) or (classes and not _is_default(given) and _order(given, classes)):
+        return data.iloc[:, order]
+    if names is None or _is_default(given) or _is_default(names):
         return data
     raise InputError(f"The columns are {listing(given)}, but they were {listing(names)} at calibration.")

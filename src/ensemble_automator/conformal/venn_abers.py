@@ -128,7 +128,7 @@ class VennAbers:
         return out
 
     def _rows(self, probabilities: Any) -> np.ndarray:
-        rows = inputs.matrix(in_order(probabilities, self._names), "probabilities")
+        rows = inputs.matrix(in_order(probabilities, self._names, self.classes_), "probabilities")
         if rows.shape[1] != len(self.classes_):
             raise InputError(f"There are {rows.shape[1]} columns for the classes {listing(self.classes_)}.")
         return rows

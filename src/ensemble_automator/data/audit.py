@@ -23,6 +23,7 @@ class Omission:
     is_id: bool = False
 
 
+OUTPUT = Omission("it is the model's output")
 _ID = Omission("it is an ID", is_id=True)
 
 
@@ -74,3 +75,22 @@ def uninformative(values: pd.Series, target: np.ndarray, is_class: bool) -> Omis
     else:
         restates = values.dtype.kind == "f" and np.array_equal(values, target)
     return Omission("it restates the target") if restates else None
+
+
+def marks_errors(values: pd.Series, target: np.ndarray, outputs: np.ndarray) -> Omission | None:
+    """Whether a column says how wrong a model's outputs (n, k) were, as `correct` or `residual` in a scored file do."""
+    found = Omission("it is worked out from the target and the model's output")
+    if outputs.shape[1] == 1:
+        error = target - outputs[:, 0]
+        with np.errstate(all="ignore"):
+            signed = [error, error / target, error / outputs[:, 0]]
+    else:
+        right = outputs.argmax(axis=1) == target
+        kinds = pd.Series(right).groupby(pd.factorize(values, use_na_sentinel=False)[0]).nunique()
+        if len(kinds) <= 4 and kinds.max() == 1 and not right.all():  # such as TP, FP, TN and FN
+            return found
+        signed = [outputs[np.arange(len(target)), target], (target == 1) - outputs[:, 1]]
+    if values.dtype.kind != "f":
+        return None
+    ranks = pd.DataFrame(np.column_stack([values, *signed, *np.abs(signed)])[:5_000]).corr("spearman")
+    return found if ranks[0][1:].abs().max() > 0.99 else None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ensemble_automator.data.audit import Omission, named_id, uninformative, unusable
+from ensemble_automator.data.audit import OUTPUT, Omission, marks_errors, named_id, uninformative, unusable
 from ensemble_automator.data.copies import copy_sets
 from ensemble_automator.data.schema import Column, Schema, infer_column
 from ensemble_automator.data.splits import Purpose, Splits, split
@@ -101,6 +101,7 @@ def prepare(
     rows_read, verbatim = len(table.cells), roles.target in roles.categorical
     target = given.target if given else infer_target(table, roles.target, roles.task, verbatim, roles.keep_case)
     table, truth, known = _with_target(table, target)
+    given = given and replace(given, outputs=given.outputs[known])
     groups, time = _read_groups(table, roles.groups), _read_time(table, roles.time)
     purpose: Purpose = "calibrate" if given else "certify" if certify else "train"
     splits = split(
@@ -119,7 +120,7 @@ def prepare(
     columns, features, omitted = _choose_features(table, roles, target, truth, splits, given)
     ids = [name for name, omission in omitted.items() if omission.is_id]
     schema = Schema(roles.target, columns, ids, sorted(table.repeated))
-    rows = Rows(features, schema.read_ids(table), truth, groups, time, given.outputs[known] if given else None)
+    rows = Rows(features, schema.read_ids(table), truth, groups, time, given.outputs if given else None)
     test_rows = rows.take(splits.test) if test is None else _read_test(test, schema, target, roles, rows, given)
     by = [f"{word} {name}" for word, name in (("whole groups of", roles.groups), ("order of", roles.time)) if name]
     return Dataset(
@@ -207,6 +208,9 @@ def _choose_features(
         if name not in roles.keep and (omission := uninformative(*on_training, bool(target.classes))):
             omitted[name] = omission
             continue
+        if given and name not in roles.keep and (omission := marks_errors(*on_training, given.outputs[splits.train])):
+            omitted[name] = omission
+            continue
         columns.append(column)
         features[name] = values.array
     if not columns and not given:
@@ -245,7 +249,8 @@ def _read_beside_model(table: Table, name: str, roles: Roles, given: Given) -> t
     except InputError as error:
         verdict = Omission(f"it cannot be read ({str(error).split('. ')[0]})")
     is_id = isinstance(verdict, Omission) and verdict.is_id
-    return verdict if is_id else given.omitted.get(name, verdict)
+    omission = given.omitted.get(name)
+    return verdict if omission is None or (is_id and omission is not OUTPUT) else omission
 
 
 def _read_test(table: Table, schema: Schema, target: Target, roles: Roles, seen: Rows, given: Given | None) -> Rows:

@@ -127,7 +127,7 @@ def _about_certificate(results: Results, certificate: Certificate) -> Finding:
         needed = int(float(f"{certificate.units_needed * 1.05:.2g}"))
         remedy = f"It would take about {needed:,} calibration {units}, and there are {certificate.units:,}."
     else:
-        remedy = f"More {units} are unlikely to help: the model falls short of it even where it is most confident."
+        remedy = f"Even the most confident {units} fell short of it, so more of them may not help."
     return Finding(
         "Accepted",
         "none",

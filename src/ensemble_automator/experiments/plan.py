@@ -13,8 +13,8 @@ from ensemble_automator.data.table import ReadOptions, Table
 from ensemble_automator.errors import InputError, listing
 from ensemble_automator.experiments.config import CalibrateConfig, Config, RunConfig, resolve
 from ensemble_automator.experiments.folder import check_unused
+from ensemble_automator.experiments.own import find_own
 from ensemble_automator.experiments.recipes import RECIPES
-from ensemble_automator.experiments.supplied import find_own
 from ensemble_automator.models.encoding import Encoder
 from ensemble_automator.models.supplied import Supplied
 
@@ -52,6 +52,7 @@ def _plan(source: Source, settings: dict[str, Any], kind: type[Config], model: A
         raise InputError(f"Name the column to predict with --target. There are: {listing(table.cells.columns, 40)}.")
     test_source = config.test if test_frame is None else test_frame
     test = None if test_source is None else read_table(test_source, [target, *filter(None, [config.groups])], options)
+    test = replace(test, name="the test DataFrame") if test and test_frame is not None else test
     roles = Roles(
         target,
         config.task,

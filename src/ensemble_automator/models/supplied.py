@@ -25,7 +25,7 @@ def _checked(values: np.ndarray, positive: int | None, table: Table, origin: str
     """(n, k) probabilities or (n, 1) values. With `positive`, the one column is that class's probability, of two."""
     if not (finite := np.isfinite(values).all(axis=1)).all():
         row = table.cells.index[finite.argmin()]
-        raise InputError(f"{table.name}, row {row}: {origin} has a blank, NaN or infinity. Every row needs a number.")
+        raise InputError(f"{table.name}, row {row}: {origin} has NaN or infinity. Every row needs a number.")
     given = values
     if positive is not None:
         values = np.hstack([1 - values, values] if positive else [values, 1 - values])
@@ -58,7 +58,9 @@ class InColumns:
         if twice := [name for name in self.names if table.find(name) in table.repeated]:
             raise InputError(f"{table.name} has more than one column called {twice[0]!r}. Keep only one.")
         values = np.column_stack([column.read(table, "Correct the cell.").to_numpy() for column in self.columns])
-        advice = "Apply softmax to logits, divide percentages by 100, and give every class a column."
+        for row, column in np.argwhere(np.isnan(values))[:1]:
+            table.refuse(table.find(self.names[column]), int(row), "is blank, and every row needs the model's output.")
+        advice = "Apply softmax to logits, divide percentages by 100, keep more decimals, or add a missing class."
         return _checked(values, self.positive, table, f"the output in {listing(self.names, 4)}", advice)
 
 
@@ -106,7 +108,7 @@ def call_model(model: Any, names: list[str], data: object) -> Any:
     try:
         if method == "torch":
             return _forward(model, frame)
-        return model(frame) if method == "call" else getattr(model, method)(frame)
+        result = model(frame) if method == "call" else getattr(model, method)(frame)
     except InputError:
         raise
     except Exception as error:  # the user's own code, whose traceback is kept
@@ -114,12 +116,27 @@ def call_model(model: Any, names: list[str], data: object) -> Any:
             f"The model failed on the columns {listing(names)}. If it takes others, use ignore= or keep=. "
             f"{type(error).__name__}: {error}"
         ) from error
+    return _aligned(result, frame.index)
+
+
+def _aligned(result: Any, index: pd.Index) -> Any:
+    """A pandas result may have its rows in another order, as one that was made group by group does."""
+    if not isinstance(result, pd.Series | pd.DataFrame) or len(result) != len(index) or result.index.equals(index):
+        return result
+    if isinstance(result.index, pd.RangeIndex) and (result.index.start, result.index.step) == (0, 1):
+        return result  # it has no index of its own
+    if not (index.is_unique and result.index.is_unique and result.index.isin(index).all()):
+        raise InputError("The model's result has another index than its rows. Return an array in the rows' order.")
+    return result.loc[index]
 
 
 def as_matrix(result: Any, rows: int) -> np.ndarray:
     values = inputs.numbers(result, "The model's output")
     if values.ndim not in (1, 2) or len(values) != rows:
-        raise InputError(f"The model was given {rows:,} rows, and its output has the shape {values.shape}.")
+        raise InputError(
+            f"The model was given {rows:,} rows, and its output has the shape {values.shape}. If it does not take a "
+            "frame, pass a function, such as lambda rows: model.predict_proba(rows['text'])."
+        )
     return values.reshape(rows, -1).astype(np.float64)
 
 
@@ -144,7 +161,8 @@ class FromModel:
         return f"your {self.name}"
 
     def holding(self, model: Any) -> Self:
-        if method_of(model) != self.method or own_classes(model) != self.classes:
+        same_type = self.method == "call" or type(model).__name__ == self.name
+        if not (method_of(model) == self.method and same_type and own_classes(model) == self.classes):
             classes = f" with the classes {listing(self.classes)}" * bool(self.classes)
             raise InputError(f"This is not the model that was calibrated, which was a {self.name}{classes}.")
         return replace(self, model=model)

@@ -127,9 +127,9 @@ class Predictor:
         answers = pd.concat(batches)
         return answers if isinstance(data, pd.DataFrame) else answers.reset_index(drop=True)
 
-    def _true_p_values(self, data: Source, options: ReadOptions) -> np.ndarray:
+    def _true_p_values(self, data: Source) -> np.ndarray:
         """Of the rows that have a target."""
-        table = self._table(data, options)
+        table = self._table(data, ReadOptions())
         truth, p_values = self.target.read(table), []
         for batch, outputs in self._outputs(table, data):
             known = ~np.isnan(truth[batch])
@@ -145,10 +145,10 @@ class OnlinePredictor:
     predictor: Predictor
     level: Level
 
-    def predict(self, data: Source, *, details: bool = False, **reading: Any) -> pd.DataFrame:
+    def predict(self, data: Source, *, details: bool = False) -> pd.DataFrame:
         """As `Predictor.predict`, at the present level. Sets may hold every label, and intervals may be infinite."""
-        return self.predictor._answers(data, ReadOptions(**reading), self.level.coverage, self.level, details)
+        return self.predictor._answers(data, ReadOptions(), self.level.coverage, self.level, details)
 
-    def update(self, data: Source, **reading: Any) -> None:
+    def update(self, data: Source) -> None:
         """Rows whose target is blank are passed over."""
-        self.level.follow(self.predictor._true_p_values(data, ReadOptions(**reading)), together=True)
+        self.level.follow(self.predictor._true_p_values(data), together=True)

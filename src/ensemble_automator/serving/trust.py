@@ -22,6 +22,7 @@ from ensemble_automator.data.target import Label
 from ensemble_automator.errors import InputError, InputWarning
 from ensemble_automator.models.difficulty import Difficulty
 from ensemble_automator.models.ensemble import Outputs
+from ensemble_automator.models.normal_scores import NormalScores
 
 Arrays = dict[str, np.ndarray]  # each with one entry for each row
 
@@ -55,6 +56,7 @@ class LabelSets:
     confidence_score: str
     by_class: bool
     seed: int = 0
+    normal: NormalScores | None = None  # of the features, for the centroids
     # Confidence uses marginal p-values, since those by class ignore how common a class is and so rank rows badly.
     marginal: dict[str, Calibration] = field(default_factory=dict)
     for_sets: Calibration = field(default_factory=_uncalibrated)
@@ -72,8 +74,9 @@ class LabelSets:
         return list(dict.fromkeys(["lac", "centroid", self.confidence_score]))
 
     def _scores(self, outputs: Outputs) -> Arrays:
+        features = self.normal(outputs.features) if self.normal else outputs.features
         return {
-            name: self.centroids(outputs.features) if name == "centroid" else SCORES[name](outputs.values, self.seed)
+            name: self.centroids(features) if name == "centroid" else SCORES[name](outputs.values, self.seed)
             for name in {*self.rankings, self.set_score}
         }
 
