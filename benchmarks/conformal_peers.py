@@ -204,4 +204,5 @@ if __name__ == "__main__":
             for way in (0, 1):
                 theirs, peer = min((both[way], name) for name, both in times.items())
                 cells += [f"{peer} {milliseconds(theirs)}", f"{theirs / ours:,.1f}"]
+            print(title, {name: milliseconds(both[1]) for name, both in times.items()}, file=sys.stderr)
             print(f"| {title} | {milliseconds(ours)} | {' | '.join(cells)} |", flush=True)

@@ -1,4 +1,4 @@
-"""Default runs on the real tables: ten seeds of loans, also certifying, and one of each other. Needs AUTOMATOR_DATA."""
+"""Default runs on the real tables: 30 seeds of loans, also certifying, and one of each other. Needs AUTOMATOR_DATA."""
 
 import os
 import sys
@@ -11,12 +11,15 @@ import pandas as pd
 import ensemble_automator as ea
 
 TABLES = [
-    ("loans/train.csv", "Loan_Status", 10, {}),
-    ("loans/train.csv", "Loan_Status", 10, {"accuracy": 0.8}),
-    ("credit_default/credit_default.csv", "default_payment_next_month", 1, {}),
-    ("letters/letters.csv", "letter", 1, {}),
-    ("concrete/concrete.csv", "strength", 1, {}),
-    ("power_plant/power_plant.csv", "EP", 1, {}),
+    *(
+        ("loans/train.csv", "Loan_Status", seeds, settings)
+        for seeds in (range(10), range(10, 30))
+        for settings in ({}, {"accuracy": 0.8})
+    ),
+    ("credit_default/credit_default.csv", "default_payment_next_month", [0], {}),
+    ("letters/letters.csv", "letter", [0], {}),
+    ("concrete/concrete.csv", "strength", [0], {}),
+    ("power_plant/power_plant.csv", "EP", [0], {}),
 ]
 SHOWN = ["accuracy", "accuracy_confident_half", "accuracy_confident_half_centroid", "r2", "coverage", "set_size"]
 SHOWN += ["interval_width", "fidelity", "certified", "accepted_share", "accuracy_accepted"]
@@ -37,5 +40,5 @@ if __name__ == "__main__":
         for file, target, seeds, settings in TABLES:
             if sys.argv[1:] and not any(word in file for word in sys.argv[1:]):
                 continue
-            runs = pd.DataFrame(measure(data / file, target, seed, settings) for seed in range(seeds))
-            print(f"\n{file} {settings}\n{runs.agg(['mean', 'std']).T.dropna(axis=1).round(3)}", flush=True)
+            runs = pd.DataFrame(measure(data / file, target, seed, settings) for seed in seeds)
+            print(f"\n{file} {seeds} {settings}\n{runs.agg(['mean', 'std']).T.dropna(axis=1).round(3)}", flush=True)

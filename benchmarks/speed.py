@@ -1,11 +1,15 @@
-"""Wall time of each command and of Python's predict, as the median of several tries."""
+"""Wall time of each command and of Python's predict and calibrate, as the median of several tries."""
 
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import chdir
 from pathlib import Path
+
+import numpy as np
+import pandas as pd
 
 import ensemble_automator as ea
 from ensemble_automator.experiments.recipes import RECIPES
@@ -38,3 +42,11 @@ if __name__ == "__main__":
             frame.to_csv(Path(scratch, "rows.csv"), index=False)
             report(f"automator predict, {count:,} rows", lambda: command("predict run rows.csv", scratch), 3)
             report(f"Predictor.predict, {count:,} rows", lambda frame=frame: predictor.predict(frame), 3)
+        rng = np.random.default_rng(0)
+        for count in (1_000, 1_000_000):
+            frame = pd.DataFrame(rng.normal(size=(count, 10)).round(3), columns=list("abcdefghij"))
+            frame = frame.assign(y=frame["a"] > rng.logistic(size=count), probability=1 / (1 + np.exp(-frame["a"])))
+            frame.to_csv(file := Path(scratch, "scores.csv"), index=False)
+            report(f"automator calibrate, {count:,} rows", lambda file=file: command(f"calibrate {file} --target y"), 3)
+            with chdir(scratch):
+                report(f"ea.calibrate, {count:,} rows", lambda frame=frame: ea.calibrate(frame, "y", quiet=True), 3)

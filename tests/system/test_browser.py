@@ -36,6 +36,19 @@ def test_the_report_stands_alone_and_puts_words_first(browser, request, fixture,
     expect(page.locator("#bin-table tr:visible")).to_have_count(11)
 
 
+def test_the_report_on_an_own_model_has_its_certificate_and_drift_but_no_cell_or_leaderboard(browser):
+    frame = customers(1000).assign(p_yes=lambda f: 1 / (1 + np.exp((1120 - f["spend"]) / 50)), age=range(1000))
+    frame = frame.astype({"income": object}).assign(income=lambda f: f["income"].mask(f["age"] == 7, "secret"))
+    run = ea.calibrate(frame, "churn", time="joined", accuracy=0.9, quiet=True)
+    page = opened(browser, run, 380)
+    assert f"{run.metrics['accepted_share']:.1%}" in page.locator(".finding", has_text="certified").inner_text()
+    assert f"{run.metrics['coverage_adaptive']:.1%}" in page.locator(".finding", has_text="Online").inner_text()
+    assert [page.locator(part).count() for part in ("figure svg", "#drift", "#models")] == [6, 1, 0]
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    assert "income" in run.info["left_out"]
+    assert "secret" not in page.content()
+
+
 def test_users_text_stays_text(browser, cluster, capsys):
     column, label = "<img src=x> [/bold] \x1b[2J", "</text><script>$\\frac$ 猫"
     frame = customers().drop(columns="spend").rename(columns={"age": column, "churn": "<b>y</b>"})

@@ -68,6 +68,8 @@ def errors(band: np.ndarray, targets: np.ndarray, difficulty: np.ndarray | None 
 
 def intervals(band: np.ndarray, thresholds: np.ndarray, difficulty: np.ndarray | None = None) -> np.ndarray:
     """(n, 2): the values whose `errors` are within the thresholds, (1,) or (n,)."""
+    if len(thresholds) != 1:
+        inputs.same_length(len(band), thresholds, "levels")
     out = np.empty((len(band), 2))
     if not _fill_intervals(inputs.doubles(band), _NONE if difficulty is None else difficulty, thresholds, out):
         inputs.finite(band, "predictions")

@@ -246,8 +246,8 @@ def _read_beside_model(table: Table, name: str, roles: Roles, given: Given) -> t
     """The model has had its say already, so a column that cannot be read only goes without a place in the equation."""
     try:
         verdict = _read_feature(table, name, roles)
-    except InputError as error:
-        verdict = Omission(f"it cannot be read ({str(error).split('. ')[0]})")
+    except InputError:  # whose message quotes a cell, which must not reach the report that MLflow gets
+        verdict = Omission("some of its cells are not numbers or dates that can be read")
     is_id = isinstance(verdict, Omission) and verdict.is_id
     omission = given.omitted.get(name)
     return verdict if omission is None or (is_id and omission is not OUTPUT) else omission

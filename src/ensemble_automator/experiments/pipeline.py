@@ -83,7 +83,7 @@ def _conduct(
 def _closing_seconds(data: Dataset) -> float:
     """Roughly what follows the sweep, apart from the models' forward pass, which the trials measure."""
     classes, width = max(len(data.target.classes), 1), len(data.schema.features)
-    return 8.5 + 0.06 * classes + 0.002 * width + 6e-5 * len(data.test) + 5e-8 * len(data.train) * width
+    return 9 + 0.06 * classes + 0.002 * width + 6e-5 * len(data.test) + 5e-8 * len(data.train) * width
 
 
 def _train(plan: Plan[RunConfig], terminal: Terminal, started: float) -> Results:
