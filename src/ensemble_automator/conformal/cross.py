@@ -12,14 +12,11 @@ import numpy as np
 from ensemble_automator.conformal import inputs
 from ensemble_automator.conformal.calibration import Calibration, members, miss_rate
 from ensemble_automator.conformal.labels import column_of, group_codes, sorted_classes
+from ensemble_automator.conformal.metrics import of_truth
 from ensemble_automator.conformal.regressor import errors
 from ensemble_automator.conformal.scheme import warn_if_short
 from ensemble_automator.conformal.scores import Score, as_score
 from ensemble_automator.errors import InputError
-
-
-def _length(data: Any) -> int:
-    return data.shape[0] if hasattr(data, "shape") else len(data)
 
 
 def _deal(rows: int, groups: np.ndarray | None, folds: int, seed: int) -> np.ndarray:
@@ -48,7 +45,7 @@ def _fitted(model: Any, method: str, features: Any, targets: np.ndarray) -> Any:
 
 def _slices(features: Any, width: int) -> Iterator[tuple[slice, Any]]:
     """Enough rows at a time to make calling the models worthwhile, and few enough to bound their outputs' size."""
-    for block in inputs.blocks(_length(features), width // 16):
+    for block in inputs.blocks(inputs.length(features), width // 16):
         yield block, inputs.take(features, block)
 
 
@@ -76,7 +73,7 @@ class CrossConformalClassifier:
     def fit(self, features: Any, labels: Any, groups: Any = None) -> Self:
         """`classes_` are the sorted labels. With `groups`, each stays in one fold and counts once."""
         vars(self).pop("calibrations_", None)
-        self.classes_, rows = sorted_classes(labels), _length(features)
+        self.classes_, rows = sorted_classes(labels), inputs.length(features)
         columns, codes = column_of(labels, self.classes_, rows), group_codes(groups, rows)
         # The model's settings may name labels, as class_weight does. Those that it cannot take go by position.
         given = np.array(self.classes_)[columns] if all(map(np.isscalar, self.classes_)) else columns
@@ -90,9 +87,7 @@ class CrossConformalClassifier:
             learns_score = callable(self.model) and not hasattr(self.model, "fit")
             model = as_score(self.model(*training)) if learns_score else _fitted(self.model, "predict_proba", *training)
             self.models_.append((model, seen))
-            scores = self._scores(*self.models_[-1], inputs.take(features, held), 0)[
-                np.arange(len(held)), columns[held]
-            ]
+            scores = of_truth(self._scores(model, seen, inputs.take(features, held), 0), columns[held])
             width = len(self.classes_) if self.by_class else 1
             calibrations.append(Calibration.of(scores, inputs.part(codes, held), labels=columns[held], columns=width))
         self.calibrations_ = calibrations
@@ -129,7 +124,7 @@ class CrossConformalClassifier:
     def p_values(self, features: Any) -> np.ndarray:
         """(n, k) floats."""
         self._units()
-        out = np.empty((_length(features), len(self.classes_)))
+        out = np.empty((inputs.length(features), len(self.classes_)))
         for block, p in self._p_values(features):
             out[block] = p
         return out
@@ -137,7 +132,7 @@ class CrossConformalClassifier:
     def predict_set(self, features: Any, coverage: float = 0.9) -> np.ndarray:
         """(n, k) booleans: the labels whose p-value exceeds 1 - coverage."""
         warn_if_short(self._units()[None], coverage, self.classes_)
-        out = np.empty((_length(features), len(self.classes_)), bool)
+        out = np.empty((inputs.length(features), len(self.classes_)), bool)
         for block, p in self._p_values(features):
             out[block] = p > miss_rate(coverage)
         return out
@@ -157,7 +152,7 @@ class CrossConformalRegressor:
     def fit(self, features: Any, targets: Any, groups: Any = None) -> Self:
         """With `groups`, each stays in one fold and counts once."""
         vars(self).pop("calibration_", None)
-        true = inputs.finite(inputs.vector(targets, "targets", _length(features)), "targets")
+        true = inputs.finite(inputs.vector(targets, "targets", inputs.length(features)), "targets")
         codes, predicted = group_codes(groups, len(true)), np.empty((len(true), 1))
         fold_of, self.models_ = _deal(len(true), codes, self.folds, self.seed), []
         for train, held in _sides(fold_of, self.folds):
@@ -185,7 +180,7 @@ class CrossConformalRegressor:
     def predict_interval(self, features: Any, coverage: float = 0.9) -> np.ndarray:
         """(n, 2): lower and upper bounds, both included."""
         warn_if_short(self._units(), coverage)
-        out, miss = np.empty((_length(features), 2)), miss_rate(coverage)
+        out, miss = np.empty((inputs.length(features), 2)), miss_rate(coverage)
         for block, predicted in self._by_fold(features):
             out[block, 0] = -self.calibration_.pooled_thresholds(miss, -predicted)
             out[block, 1] = self.calibration_.pooled_thresholds(miss, predicted)

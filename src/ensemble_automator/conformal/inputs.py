@@ -94,6 +94,11 @@ def whole(value: Any, name: str, least: int) -> int:
     return int(value)
 
 
+def length(data: Any) -> int:
+    """Rows, of a sparse matrix too."""
+    return data.shape[0] if hasattr(data, "shape") else len(data)
+
+
 def same_length(rows: int, values: Sized, name: str) -> None:
     if len(values) != rows:
         raise InputError(f"There are {rows} rows but {len(values)} {name}.")

@@ -49,6 +49,13 @@ def factorise(values: Any, name: str) -> tuple[list[Any], np.ndarray]:
     return list(known), codes
 
 
+def of_rows(values: Any, name: str, rows: int) -> tuple[list[Any], np.ndarray]:
+    """`factorise`, for values that must have one entry for each of so many rows."""
+    distinct, codes = factorise(values, name)
+    inputs.same_length(rows, codes, name)
+    return distinct, codes
+
+
 def class_list(classes: Any) -> list[Any]:
     if isinstance(classes, set | frozenset):
         raise InputError("classes must be a list in the order of the columns, and a set has no order.")
@@ -69,8 +76,7 @@ def sorted_classes(labels: Any) -> list[Any]:
 
 def column_of(labels: Any, classes: Sequence[Any], rows: int) -> np.ndarray:
     """(n,): the position of each label among the classes."""
-    distinct, codes = factorise(labels, "labels")
-    inputs.same_length(rows, codes, "labels")
+    distinct, codes = of_rows(labels, "labels", rows)
     position = {label: index for index, label in enumerate(classes)}
     for code, label in enumerate(distinct):
         if label not in position:
@@ -82,11 +88,7 @@ def column_of(labels: Any, classes: Sequence[Any], rows: int) -> np.ndarray:
 
 
 def group_codes(groups: Any, rows: int) -> np.ndarray | None:
-    if groups is None:
-        return None
-    codes = factorise(groups, "groups")[1]
-    inputs.same_length(rows, codes, "groups")
-    return codes
+    return None if groups is None else of_rows(groups, "groups", rows)[1]
 
 
 def one_of_each(groups: np.ndarray | None, rows: int, seed: int) -> np.ndarray:

@@ -45,6 +45,11 @@ def accuracy_by_rows_kept(right: np.ndarray, rank: np.ndarray) -> np.ndarray:
     return np.cumsum(right[np.argsort(rank, kind="stable")[::-1]]) / np.arange(1, len(right) + 1)
 
 
+def of_truth(matrix: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """(n,): each row's entry in its true label's column."""
+    return matrix[np.arange(len(truth)), truth]
+
+
 def rival_score(scores: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """The best score among the labels not predicted. Marginal confidence rises with it, in steps."""
     others = scores.copy()

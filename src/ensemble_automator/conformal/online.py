@@ -9,6 +9,7 @@ from ensemble_automator.conformal import inputs
 from ensemble_automator.conformal.calibration import TOLERANCE
 from ensemble_automator.conformal.classifier import ConformalClassifier
 from ensemble_automator.conformal.labels import column_of
+from ensemble_automator.conformal.metrics import of_truth
 from ensemble_automator.conformal.regressor import ConformalRegressor
 from ensemble_automator.errors import InputError
 
@@ -101,7 +102,7 @@ class AdaptiveConformal:
         if isinstance(self.conformal, ConformalRegressor):
             return self.conformal.p_values(outputs, truth, **extras)
         p = self.conformal.p_values(outputs, **extras)
-        return p[np.arange(len(p)), column_of(truth, self.conformal.classes_, len(p))]
+        return of_truth(p, column_of(truth, self.conformal.classes_, len(p)))
 
     def _answers(self, outputs: Any, misses: np.ndarray, extras: dict[str, Any]) -> np.ndarray:
         if isinstance(self.conformal, ConformalRegressor):

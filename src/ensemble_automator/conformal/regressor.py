@@ -88,6 +88,15 @@ def _middle(band: np.ndarray, first: int = 0) -> np.ndarray:
     return ends[:, 0] if ends.shape[1] == 1 else ends @ np.full(2, 0.5)
 
 
+def _targets(band: np.ndarray, targets: Any) -> np.ndarray:
+    inputs.finite(band, "predictions")
+    return inputs.finite(inputs.vector(targets, "targets", len(band)), "targets")
+
+
+def _residuals(band: np.ndarray, values: np.ndarray, difficulty: np.ndarray | None) -> np.ndarray:
+    return (values - _middle(band)) / (1 if difficulty is None else difficulty)
+
+
 class ConformalRegressor:
     """Intervals that hold the true value at a chosen rate, if calibration rows and new rows are exchangeable.
 
@@ -119,12 +128,13 @@ class ConformalRegressor:
         """Learn from rows that the model has not seen. `groups`, `segments` and `weights` are as for a classifier."""
         self._scheme, self._limits = None, _NO_LIMITS
         self._rng = np.random.default_rng(inputs.whole(self.seed, "seed", 0))
-        self._form = _band(predictions).shape[1], difficulty is not None
-        band, difficulty = self._predictions(predictions, difficulty)
-        true = self._values(band, targets, "targets")
+        band = _band(predictions)
+        self._form = band.shape[1], difficulty is not None
+        band, difficulty = self._predictions(band, difficulty)
+        true = _targets(band, targets)
         scheme = Scheme(len(band), groups, segments, weights)
         self.calibration_ = scheme.calibration(errors(band, true, difficulty))
-        self._residuals = (true - _middle(band)) / (1 if difficulty is None else difficulty)
+        self._residuals = _residuals(band, true, difficulty)
         vars(self).pop("_signed", None)
         self._scheme = scheme
         return self
@@ -170,7 +180,7 @@ class ConformalRegressor:
         """(n,): the score of each row's target."""
         self._calibrated()
         band, difficulty = self._predictions(predictions, difficulty)
-        return errors(band, self._values(band, targets, "targets"), difficulty)
+        return errors(band, _targets(band, targets), difficulty)
 
     def p_values(
         self,
@@ -204,9 +214,7 @@ class ConformalRegressor:
         self._calibrated()
         band, difficulty = self._predictions(predictions, difficulty)
         values = np.full(len(band), values) if np.ndim(values) == 0 else values
-        residuals = (inputs.vector(values, "values", len(band)) - _middle(band)) / (
-            1 if difficulty is None else difficulty
-        )
+        residuals = _residuals(band, inputs.vector(values, "values", len(band)), difficulty)
         return 1 - self._ranked(self._signed, residuals, segments, weights, smoothed)
 
     def predict_quantiles(
@@ -250,11 +258,6 @@ class ConformalRegressor:
         if (difficulty is None) == normalised:
             raise InputError("Pass difficulty= both to calibrate and for new rows, or to neither.")
         return band, inputs.amounts(difficulty, "difficulty", len(band), zero=False) if normalised else None
-
-    @staticmethod
-    def _values(band: np.ndarray, values: Any, name: str) -> np.ndarray:
-        inputs.finite(band, "predictions")
-        return inputs.finite(inputs.vector(values, name, len(band)), name)
 
     def _ranked(
         self, calibration: Calibration, scores: np.ndarray, segments: Any, weights: Any, smoothed: bool

@@ -8,7 +8,7 @@ import numpy as np
 
 from ensemble_automator.conformal import inputs
 from ensemble_automator.conformal.calibration import Calibration, rows_needed
-from ensemble_automator.conformal.labels import factorise, group_codes
+from ensemble_automator.conformal.labels import group_codes, of_rows
 from ensemble_automator.errors import InputError, InputWarning, listing
 
 
@@ -42,8 +42,7 @@ class Scheme:
         self.segments: dict[Any, int] | None = None
         self.weighted = weights is not None
         if segments is not None:
-            names, self._segments = factorise(segments, "segments")
-            inputs.same_length(rows, self._segments, "segments")
+            names, self._segments = of_rows(segments, "segments", rows)
             self.segments = {name: at for at, name in enumerate(names)}
         if weights is not None:
             self._weights = inputs.amounts(weights, "weights", rows, zero=True).copy()
@@ -76,8 +75,7 @@ class Scheme:
         if weights is not None:
             weights = inputs.amounts(weights, "weights", rows, zero=True)
         if self.segments is not None:
-            names, codes = factorise(segments, "segments")
-            inputs.same_length(rows, codes, "segments")
+            names, codes = of_rows(segments, "segments", rows)
             if unseen := [name for name in names if name not in self.segments]:
                 message = f"No calibration row is in the segment {listing(unseen)}, so nothing is ruled out there."
                 warnings.warn(message, InputWarning, stacklevel=4)

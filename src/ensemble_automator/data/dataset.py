@@ -198,6 +198,7 @@ def _choose_features(
     table: Table, roles: Roles, target: Target, truth: np.ndarray, splits: Splits, given: Given | None
 ) -> tuple[list[Column], pd.DataFrame, dict[str, Omission]]:
     columns, features, omitted = [], {}, {}
+    outputs = given.outputs[splits.train] if given else None
     for name in table.cells.columns.drop(roles.target):
         verdict = _read_beside_model(table, name, roles, given) if given else _read_feature(table, name, roles)
         if isinstance(verdict, Omission):
@@ -208,7 +209,7 @@ def _choose_features(
         if name not in roles.keep and (omission := uninformative(*on_training, bool(target.classes))):
             omitted[name] = omission
             continue
-        if given and name not in roles.keep and (omission := marks_errors(*on_training, given.outputs[splits.train])):
+        if outputs is not None and name not in roles.keep and (omission := marks_errors(*on_training, outputs)):
             omitted[name] = omission
             continue
         columns.append(column)

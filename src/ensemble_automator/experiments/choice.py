@@ -6,7 +6,7 @@ import numpy as np
 
 from ensemble_automator.conformal import ConformalRegressor, certify
 from ensemble_automator.conformal.calibration import Calibration, members, miss_rate, rows_needed
-from ensemble_automator.conformal.metrics import accuracy_by_rows_kept, rival_score
+from ensemble_automator.conformal.metrics import accuracy_by_rows_kept, of_truth, rival_score
 from ensemble_automator.conformal.scores import SCORES, NearestCentroid
 from ensemble_automator.conformal.venn_abers import Isotonic
 from ensemble_automator.data.dataset import Dataset
@@ -14,7 +14,7 @@ from ensemble_automator.experiments.config import Settings
 from ensemble_automator.models.difficulty import Difficulty
 from ensemble_automator.models.ensemble import Outputs
 from ensemble_automator.models.normal_scores import NormalScores
-from ensemble_automator.serving.trust import Arrays, Intervals, LabelSets, Trust, of_truth, with_prediction
+from ensemble_automator.serving.trust import Arrays, Intervals, LabelSets, Trust, with_prediction
 
 MAX_ROWS, MAX_CELLS = 20_000, 2_000_000
 CENTROID_ROWS = 5_000  # of each class

@@ -31,7 +31,6 @@ def render_report(results: Results, figures: dict[str, str]) -> str:
         own_model=getattr(results.predictor.model, "source", None),
         certificate=results.certificate,
         drift=results.drift,
-        metrics=results.metrics,
         method=results.predictor.trust.method,
         score_names=SCORE_NAMES,
         most_classes=MOST_CLASSES,

@@ -6,7 +6,7 @@ import lightgbm
 import numpy as np
 
 from ensemble_automator.models.fitting import Allowance, Fold
-from ensemble_automator.models.trees import Trees
+from ensemble_automator.models.trees import REPEATABLE, Trees
 
 MAX_ROUNDS = 3_000
 PATIENCE = 40  # rounds
@@ -20,10 +20,7 @@ def fit_trees(fold: Fold, allowance: Allowance, **settings: float) -> Trees:
     parameters = {
         **objectives.get(fold.n_outputs, {"objective": "multiclass", "num_class": fold.n_outputs}),
         "seed": fold.seed,
-        "num_threads": 1,
-        "deterministic": True,
-        "force_col_wise": True,
-        "verbose": -1,
+        **REPEATABLE,
         "bagging_freq": 1,
         "max_delta_step": 0 if fold.n_outputs <= 2 else 5,  # a rare class can otherwise blow up a leaf
         **settings,

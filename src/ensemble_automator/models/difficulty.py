@@ -7,7 +7,7 @@ import numpy as np
 
 from ensemble_automator.models.encoding import Encoded
 from ensemble_automator.models.ensemble import Outputs
-from ensemble_automator.models.trees import Trees
+from ensemble_automator.models.trees import REPEATABLE, Trees
 
 LEAST_ROUNDS, MOST_ROUNDS = 5, 150
 MOST_CELLS = 500_000  # of the rows that it learns from
@@ -38,10 +38,7 @@ class Difficulty:
             "max_bin": 63,
             "extra_trees": True,
             "feature_pre_filter": False,
-            "num_threads": 1,
-            "deterministic": True,
-            "force_col_wise": True,
-            "verbose": -1,
+            **REPEATABLE,
         }
         known = lightgbm.Dataset(_inputs(outputs)[rows], errors / (errors.mean() or 1) + FLOOR, free_raw_data=False)
         sides = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)]

@@ -21,16 +21,16 @@ Method = Literal["predict_proba", "decision_function", "predict", "torch", "call
 TORCH_ROWS = 4_096  # in one forward pass
 
 
-def _checked(values: np.ndarray, positive: int | None, table: Table, origin: str, advice: str) -> np.ndarray:
-    """(n, k) probabilities or (n, 1) values. With `positive`, the one column is that class's probability, of two."""
+def _checked(values: np.ndarray, lone: bool, table: Table, origin: str, advice: str) -> np.ndarray:
+    """(n, k) probabilities or (n, 1) values. If `lone`, the one column is the second class's probability."""
     if not (finite := np.isfinite(values).all(axis=1)).all():
         row = table.cells.index[finite.argmin()]
         raise InputError(f"{table.name}, row {row}: {origin} has NaN or infinity. Every row needs a number.")
     given = values
-    if positive is not None:
-        values = np.hstack([1 - values, values] if positive else [values, 1 - values])
+    if lone:
+        values = np.hstack([1 - values, values])
     if values.shape[1] > 1 and (at := malformed_row(values)) is not None:
-        rule = "lie in [0, 1]" + " and sum to 1" * (positive is None)
+        rule = "lie in [0, 1]" + " and sum to 1" * (not lone)
         raise InputError(
             f"{table.name}, row {table.cells.index[at]}: {origin} has {listing(given[at].round(4).tolist(), 5)}, but "
             f"probabilities {rule}. {advice}"
@@ -41,7 +41,7 @@ def _checked(values: np.ndarray, positive: int | None, table: Table, origin: str
 @dataclass(frozen=True)
 class InColumns:
     columns: list[Column]  # in the order of the classes
-    positive: int | None = None
+    lone: bool = False  # one output serves two classes
     kind: Literal["columns"] = "columns"
 
     @property
@@ -61,7 +61,7 @@ class InColumns:
         for row, column in np.argwhere(np.isnan(values))[:1]:
             table.refuse(table.find(self.names[column]), int(row), "is blank, and every row needs the model's output.")
         advice = "Apply softmax to logits, divide percentages by 100, keep more decimals, or add a missing class."
-        return _checked(values, self.positive, table, f"the output in {listing(self.names, 4)}", advice)
+        return _checked(values, self.lone, table, f"the output in {listing(self.names, 4)}", advice)
 
 
 def method_of(model: Any) -> Method:
@@ -152,7 +152,7 @@ class FromModel:
     classes: list[str]  # its own, if it says
     width: int  # of its output
     logits: bool
-    positive: int | None = None
+    lone: bool = False  # one output serves two classes
     model: Any = field(default=None, metadata={"stored": False})
     kind: Literal["model"] = "model"
 
@@ -169,7 +169,7 @@ class FromModel:
 
     def read(self, table: Table, data: object) -> np.ndarray:
         if not len(table.cells):
-            return np.empty((0, self.width + (self.positive is not None)))
+            return np.empty((0, self.width + self.lone))
         return self.convert(call_model(self.model, self.names, data), table)
 
     def convert(self, result: Any, table: Table) -> np.ndarray:
@@ -181,7 +181,7 @@ class FromModel:
 
             with np.errstate(invalid="ignore"):
                 values = softmax(values, axis=1) if self.width > 1 else expit(values)
-        return _checked(values, self.positive, table, "the model's output", "Apply softmax to logits first.")
+        return _checked(values, self.lone, table, "the model's output", "Apply softmax to logits first.")
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,9 @@ from ensemble_automator.models.encoding import Encoded
 if TYPE_CHECKING:
     import lightgbm
 
+# LightGBM's settings for growing the same trees every time, in silence.
+REPEATABLE: dict[str, Any] = {"num_threads": 1, "deterministic": True, "force_col_wise": True, "verbose": -1}
+
 
 @dataclass(frozen=True)
 class Trees:

@@ -13,7 +13,7 @@ from ensemble_automator.conformal.calibration import Calibration, miss_rate, row
 from ensemble_automator.conformal.certificates import Certificate
 from ensemble_automator.conformal.classifier import confidence, credibility
 from ensemble_automator.conformal.labels import one_of_each
-from ensemble_automator.conformal.metrics import rival_score
+from ensemble_automator.conformal.metrics import of_truth, rival_score
 from ensemble_automator.conformal.regressor import errors, intervals
 from ensemble_automator.conformal.scheme import warn_if_short
 from ensemble_automator.conformal.scores import SCORES, NearestCentroid
@@ -42,10 +42,6 @@ def _require(coverage: float, calibration: Calibration) -> None:
 def with_prediction(sets: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """Sets that always hold the prediction. That only adds coverage, and spares the user empty sets."""
     return sets | (np.arange(sets.shape[1]) == predicted[:, None])
-
-
-def of_truth(matrix: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    return matrix[np.arange(len(truth)), truth]
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ class Function(Score):
 
     def read(self, data: Any) -> tuple[np.ndarray, int]:
         scores = inputs.matrix(self.function(data), "The score function's result")
-        inputs.same_length(data.shape[0] if hasattr(data, "shape") else len(data), scores, "rows of scores")
+        inputs.same_length(inputs.length(data), scores, "rows of scores")
         return scores, scores.shape[1]
 
     def fill(self, block: np.ndarray, out: np.ndarray, first: int, seed: int) -> None:

@@ -30,14 +30,14 @@ def quantity(table: Table, roles: Roles) -> Target:
     return infer_target(table, roles.target, "regression", False, None)
 
 
-def arrange(table: Table, seen: Target, classes: list[Label], width: int) -> tuple[Target, int | None]:
-    """The target with its classes in the outputs' order; and, for one output, the position of its class."""
+def arrange(table: Table, seen: Target, classes: list[Label], width: int) -> tuple[Target, bool]:
+    """The target with its classes in the outputs' order; and whether one output, the second's, serves two."""
     if width == 1 and len(classes) <= 2:
         target = with_classes(table, seen, classes)
         others = [label for label in seen.classes if label not in target.classes]
         if len(target.classes) + len(others) != 2:
             raise InputError(f"There is one probability for the classes {listing(target.classes + others)}. {HOW}")
-        return replace(target, classes=others + target.classes), 1
+        return replace(target, classes=others + target.classes), True
     if len(classes) != width:
         raise InputError(f"The model has {width} outputs for the classes {listing(classes)}. Name each with --classes.")
     target = with_classes(table, seen, classes)
@@ -46,7 +46,7 @@ def arrange(table: Table, seen: Target, classes: list[Label], width: int) -> tup
             f"The model's classes are {listing(classes)}, but {table.name} has {listing(seen.classes)}. Give the label "
             "that each stands for with --classes."
         )
-    return target, None
+    return target, False
 
 
 def usual_order(seen: Target, width: int) -> list[Label]:

@@ -34,10 +34,10 @@ def in_columns(table: Table, roles: Roles, config: CalibrateConfig) -> Own:
         found, seen = _probabilities(table, names, roles, config)
     if roles.target in found.columns or len(set(found.columns)) < len(found.columns):
         raise InputError(f"The output columns {listing(found.columns)} must differ from each other and the target.")
-    target, positive = (
-        (quantity(table, roles), None) if seen is None else arrange(table, seen, found.classes, len(found.columns))
+    target, lone = (
+        (quantity(table, roles), False) if seen is None else arrange(table, seen, found.classes, len(found.columns))
     )
-    source = InColumns([infer_column(table, name, "number") for name in found.columns], positive)
+    source = InColumns([infer_column(table, name, "number") for name in found.columns], lone)
     values = source.read(table, None)
     if found.guessed:
         check_order(table, target, values)

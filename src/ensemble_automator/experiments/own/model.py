@@ -65,11 +65,11 @@ def from_model(table: Table, data: object, model: Any, roles: Roles, config: Cal
         found, _ = outputs.by_class_names(own, list(own.cells), seen, insisted=True)
         if found and len(found.columns) == width:
             labels = [found.classes[found.columns.index(str(column))] for column in result]
-    target, positive = arrange(table, seen, labels or usual_order(seen, width), width)
+    target, lone = arrange(table, seen, labels or usual_order(seen, width), width)
     # By custom a module gives logits, unless it ends in softmax or a sigmoid.
     chances = np.nan_to_num(raw if width > 1 else np.hstack([raw, 1 - raw]))
     logits = method == "decision_function" or (method == "torch" and malformed_row(chances) is not None)
-    source = replace(source, logits=logits, positive=positive)
+    source = replace(source, logits=logits, lone=lone)
     values = source.convert(raw, table)
     if not labels:
         check_order(table, target, values)
