@@ -26,6 +26,7 @@ def _private_store(workspace):
         patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
         patch.setenv("MLFLOW_MODEL_CATALOG_URI", "")
         patch.setenv("RAY_ADDRESS", "local")
+        patch.setattr("ensemble_automator.experiments.explanation.MOST_EFFORT", 0.15)  # most tests need no long search
         yield
 
 

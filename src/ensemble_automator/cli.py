@@ -16,7 +16,7 @@ from pydantic import ValidationError
 
 from ensemble_automator import api
 from ensemble_automator.errors import InputError, InputWarning, printable
-from ensemble_automator.experiments.config import CalibrateConfig, RunConfig, describe
+from ensemble_automator.experiments.config import CalibrateConfig, ExplainConfig, RunConfig, describe
 from ensemble_automator.platform.signals import stop_signals
 
 app = App(
@@ -133,6 +133,20 @@ def calibrate(
 
 
 @app.command(sort_key=3)
+def explain(file: Path, /, *, config: Annotated[ExplainConfig | None, Parameter(name="*")] = None) -> None:
+    """Find readable equations for one column, and say how well they hold.
+
+    Parameters
+    ----------
+    file
+        A CSV, TSV, Parquet or Excel file.
+    """
+    from ensemble_automator.experiments.column import explain_column
+
+    explain_column(file, config or ExplainConfig.model_validate({}))
+
+
+@app.command(sort_key=4)
 def ui(*, port: int | None = None) -> None:
     """Serve the MLflow UI on the runs made in this folder.
 

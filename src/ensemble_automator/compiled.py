@@ -49,6 +49,11 @@ inline: Any = numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapp
 # May add in any order, so that sums use vector instructions. The order depends on the length alone.
 inline_sum: Any = numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, fastmath={"reassoc"})
 
+# As `inline_sum`, but compiled once however many callers it has, which keeps a large kernel quick to compile.
+subroutine: Any = numba.njit(
+    error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath={"reassoc", "contract"}, _nrt=False
+)
+
 
 @intrinsic
 def prefetch(typing: Any, address: Any) -> Any:

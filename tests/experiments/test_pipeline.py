@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from dataclasses import replace
 
@@ -63,8 +64,18 @@ def test_the_equation_finds_the_rule_in_the_users_units(regressed):
     (pick,) = regressed.equations.query("pick").itertuples()
     assert pick.fidelity == regressed.metrics["fidelity"] > 0.9
     assert "[city = Zürich]" in pick.equation
-    slopes = {str(term.factor): term.coefficient for term in ea.load(regressed.path).explanation.equations[0].terms}
-    assert slopes["age"] == pytest.approx(10, rel=0.15)
+    assert re.match(r"As age goes from \d+ to \d+, spend rises by \d+", pick.summary[0])
+    assert max(pick.stability.values()) == 1
+    equation, row = ea.load(regressed.path).explanation.equations[0], customers()[:1]
+    young, old = (
+        equation(ea.load(regressed.path).model(row.assign(age=age).astype({"joined": "M8[s]"})).readable)
+        for age in (30, 60)
+    )
+    assert (old - young) / 30 == pytest.approx(10, rel=0.15)
+    m = regressed.metrics
+    assert m["equation_r2"] == pytest.approx(m["r2"], abs=0.05)
+    assert m["equation_bound"] < m["mae_baseline"] / 2
+    assert m["equation_bound_coverage"] > 0.75
 
 
 def test_the_config_repeats_the_run_on_any_number_of_workers(classified):

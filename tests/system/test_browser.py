@@ -21,7 +21,7 @@ def opened(browser, run, width=900):
     return page
 
 
-@pytest.mark.parametrize(("fixture", "figures"), [("classified", 4), ("regressed", 3)])
+@pytest.mark.parametrize(("fixture", "figures"), [("classified", 5), ("regressed", 4)])
 @pytest.mark.parametrize("width", [900, 380])
 def test_the_report_stands_alone_and_puts_words_first(browser, request, fixture, figures, width):
     run = request.getfixturevalue(fixture)
@@ -43,7 +43,7 @@ def test_the_report_on_an_own_model_has_its_certificate_and_drift_but_no_cell_or
     page = opened(browser, run, 380)
     assert f"{run.metrics['accepted_share']:.1%}" in page.locator(".finding", has_text="certified").inner_text()
     assert f"{run.metrics['coverage_adaptive']:.1%}" in page.locator(".finding", has_text="Online").inner_text()
-    assert [page.locator(part).count() for part in ("figure svg", "#drift", "#models")] == [6, 1, 0]
+    assert [page.locator(part).count() for part in ("figure svg", "#drift", "#models")] == [7, 1, 0]
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
     assert "income" in run.info["left_out"]
     assert "secret" not in page.content()

@@ -73,6 +73,7 @@ class Dataset:
     omitted: dict[str, str]  # column: why
     split_by: str
     notes: list[str]
+    time_column: str | None = None
 
     @property
     def is_own_model(self) -> bool:
@@ -136,6 +137,7 @@ def prepare(
         omitted={name: omission.why for name, omission in omitted.items()},
         split_by=f"in {' and '.join(by)}" if by else "at random, stratified by the target",
         notes=table.notes + ([f"{test.name}: {note}" for note in test.notes] if test else []),
+        time_column=roles.time,
     )
 
 
@@ -219,7 +221,9 @@ def _choose_features(
         raise InputError(f"{table.name} has no column to learn from.{why} --keep puts a column back.")
     # In order of name, so that the order of a file's columns changes nothing.
     columns.sort(key=lambda column: (name_key(column.name), column.name))
-    frame = pd.DataFrame({column.name: features[column.name] for column in columns}, index=table.cells.index)
+    frame = pd.DataFrame(
+        {column.name: features[column.name] for column in columns}, index=table.cells.index, copy=False
+    )
     return columns, frame, omitted
 
 

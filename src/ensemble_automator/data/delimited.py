@@ -27,7 +27,7 @@ from ensemble_automator.errors import InputError
 SEPARATORS = [",", ";", "\t", "|"]
 
 
-def read_text(path: Path, wanted: Sequence[str], options: ReadOptions) -> Table:
+def _decoded(path: Path) -> str:
     from bs4 import UnicodeDammit
 
     logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # what it warns of is refused below
@@ -38,7 +38,13 @@ def read_text(path: Path, wanted: Sequence[str], options: ReadOptions) -> Table:
         raise InputError(f"{path.name} is empty.")
     if decoded.contains_replacement_characters or "\0" in text[:20]:
         raise InputError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV.")
-    opening = text[:1_000_000]
+    return text
+
+
+def read_text(path: Path, wanted: Sequence[str], options: ReadOptions) -> Table:
+    text = _decoded(path)
+    opening, content = text[:1_000_000], text.encode()
+    del text  # a large file is held once while it is parsed
     csv.field_size_limit(max(csv.field_size_limit(), len(opening)))
     tops = {
         separator: list(islice(csv.reader(io.StringIO(opening, newline=""), delimiter=separator), 2 * HEADER_WITHIN))
@@ -51,7 +57,7 @@ def read_text(path: Path, wanted: Sequence[str], options: ReadOptions) -> Table:
     if filled(top[header][width:]) or any(filled(row[len(top[header]) :]) for row in top[header + 1 :]):
         width = len(top[header])  # only empty cells may set the rows apart from their header
     check_width(path.name, width)
-    cells = _parse_rows(path.name, text, separator, width, first=header + 2)
+    cells = _parse_rows(path.name, content, separator, width, first=header + 2)
     return below_header(Table(path.name, cells, options, separator), top, header)
 
 
@@ -61,7 +67,7 @@ def _fit(top: list[list[str]], wanted: Sequence[str]) -> tuple[int, bool, float]
     return count_wanted(header, wanted), len(header) > 1, sum(len(row) == len(header) for row in top) / len(top)
 
 
-def _parse_rows(name: str, text: str, separator: str, width: int, first: int) -> pd.DataFrame:
+def _parse_rows(name: str, utf8: bytes, separator: str, width: int, first: int) -> pd.DataFrame:
     """Every cell as text, from row number `first` on."""
     skipped: list[int] = []
     ragged: list[pyarrow.csv.InvalidRow] = []
@@ -75,15 +81,15 @@ def _parse_rows(name: str, text: str, separator: str, width: int, first: int) ->
 
     names = [str(at) for at in range(width)]
     parsed = pyarrow.csv.read_csv(
-        pa.BufferReader(text.encode()),
+        pa.BufferReader(utf8),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
         pyarrow.csv.ParseOptions(
             delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=on_ragged
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
     )
-    if len(parsed) + len(skipped) < text.count("\n", 0, -1) + 1:  # some cell spans lines
-        _check_quotes(name, text, separator)
+    if len(parsed) + len(skipped) < utf8.count(b"\n", 0, -1) + 1:  # some cell spans lines
+        _check_quotes(name, utf8.decode(), separator)
     if ragged:
         raise InputError(
             f"{name}, row {ragged[0].number}: {ragged[0].actual_columns} cells where the header has {width}. "

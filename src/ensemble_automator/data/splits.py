@@ -83,6 +83,8 @@ def _held_out(units: int, least: int, groups: np.ndarray | None, with_test: bool
         needed = max(2 * least, round(LEAST_TRAINING / TUNING_SHARE))
     else:
         needed = max(math.ceil(least / share - 1e-9), 2 * LEAST_TRAINING)
+    if units < needed and not least:
+        raise InputError(f"Too few distinct rows with a target: there are {units:,} and it needs {needed:,}.")
     if units < needed:
         what = "distinct rows with a target" if groups is None else "groups"
         raise InputError(

@@ -86,7 +86,7 @@ class Table:
             values[text.index], written[text.index] = parse_numbers(text, self.decimal(column, usual)), True
         if (wrong := (written & np.isnan(values)) | (np.abs(values) > LARGEST)).any():
             self.refuse(column, int(wrong.argmax()), f"is not a finite number. {advice}")
-        return pd.Series(values, index=self.cells.index)
+        return pd.Series(values, index=self.cells.index, copy=False)
 
     def _plain_numbers(self, column: str) -> np.ndarray | None:
         if column not in self._plain:

@@ -11,6 +11,7 @@ from ensemble_automator.conformal.scores import SCORES, NearestCentroid
 from ensemble_automator.conformal.venn_abers import Isotonic
 from ensemble_automator.data.dataset import Dataset
 from ensemble_automator.experiments.config import Settings
+from ensemble_automator.explain.fitting import compile_solver
 from ensemble_automator.models.difficulty import Difficulty
 from ensemble_automator.models.ensemble import Outputs
 from ensemble_automator.models.normal_scores import NormalScores
@@ -53,6 +54,7 @@ def _centroids(features: np.ndarray, truth: np.ndarray, classes: int) -> Nearest
 
 def warm_up(classes: int) -> None:
     """Compiles the loops that follow the sweep, or loads them, so that a first run keeps to its time limit too."""
+    compile_solver()
     if not classes:
         ConformalRegressor().calibrate([0], [0], difficulty=[1]).predict_interval([0], 0.5, difficulty=[1])
         return

@@ -19,34 +19,51 @@ Names = Annotated[
     BeforeValidator(lambda value: [value] if isinstance(value, str | int) else [] if value is None else value),
     Parameter(show_default=False),
 ]
+Size = Annotated[int, Field(ge=1, le=200)]
+Effort = Annotated[float, Field(gt=0, le=10_000)]
 
 
-class Settings(BaseModel):
+class TableSettings(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
     )
 
     target: str | None = Field(None, description="The column to predict.")
     task: Literal["classification", "regression"] | None = Field(None, description="By default, told from the target.")
-    test: Path | None = Field(None, description="A file of test rows. None are then taken from the data.")
-    groups: str | None = Field(None, description="Keep rows with one value in this column on one side of each split.")
-    time: str | None = Field(None, description="Split in the order of this column, and test on the latest rows.")
     ignore: Names = Field(default_factory=list, description="A column to leave out. Repeat for several.")
     keep: Names = Field(default_factory=list, description="A column to use although it would be left out, as an ID is.")
     categorical: Names = Field(
         default_factory=list, description="A column whose values are categories although they look like numbers."
     )
-    coverage: float = Field(0.9, gt=0, lt=1, description="The share of true answers that sets and intervals must hold.")
-    accuracy: float | None = Field(
-        None, gt=0, lt=1, description="Also certify this accuracy on as many rows as can be, and mark them as accepted."
-    )
     seed: int = Field(0, ge=0, description="Fixes the splits and every other random choice.")
-    out: Path | None = Field(None, description="The run folder to create: by default a new one in automator-runs.")
-    experiment: str = Field("ensemble-automator", min_length=1, description="The MLflow experiment to log to.")
     sheet: str | None = Field(None, description="The sheet to read, where a workbook leaves it open.")
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, where a file leaves it open.")
     date_order: Literal["day-first", "month-first"] | None = Field(None, description="How to read 01/02/2024.")
     keep_case: bool | None = Field(None, description="Whether labels that differ only in case are different.")
+
+
+class ExplainConfig(TableSettings):
+    max_size: Size = Field(40, description="The most nodes that an equation may have.")
+    effort: Effort = Field(1.0, description="How long to search: 1 is about one CPU second.")
+    form: Literal["any", "powers"] = Field("any", description="powers allows only x1^e1 + x2^e2 + ...")
+    policy: Literal["learned", "random", "greedy"] = Field("learned", description="What orders the search's edits.")
+    trigonometry: bool = Field(True, description="Whether sines and cosines may be used.")
+    out: Path | None = Field(None, description="A folder to create, with report.html and equations.json.")
+
+
+class Settings(TableSettings):
+    test: Path | None = Field(None, description="A file of test rows. None are then taken from the data.")
+    groups: str | None = Field(None, description="Keep rows with one value in this column on one side of each split.")
+    time: str | None = Field(None, description="Split in the order of this column, and test on the latest rows.")
+    coverage: float = Field(0.9, gt=0, lt=1, description="The share of true answers that sets and intervals must hold.")
+    accuracy: float | None = Field(
+        None, gt=0, lt=1, description="Also certify this accuracy on as many rows as can be, and mark them as accepted."
+    )
+    out: Path | None = Field(None, description="The run folder to create: by default a new one in automator-runs.")
+    experiment: str = Field("ensemble-automator", min_length=1, description="The MLflow experiment to log to.")
+    equation_size: Size = Field(40, description="The most nodes that an equation may have.")
+    equation_effort: Effort = Field(1.0, description="Multiplies the work of the equation search.")
+    trigonometry: bool = Field(False, description="Whether equations may use sines and cosines.")
 
 
 class RunConfig(Settings):
@@ -151,7 +168,7 @@ def _read_yaml(path: Path) -> tuple[str, dict[str, Any]]:
     return source if source in RECIPES else fspath(path.parent / Path(source).expanduser()), settings
 
 
-def as_yaml(source: str | None, config: Settings) -> str:
+def as_yaml(source: str | None, config: TableSettings) -> str:
     """`source` is None for a DataFrame, which a file cannot name."""
     import yaml
 

@@ -9,7 +9,7 @@ from ensemble_automator.conformal import LAC, ConformalClassifier, ConformalRegr
 from ensemble_automator.conformal.calibration import miss_rate, row_weights
 from ensemble_automator.conformal.metrics import accuracy_by_rows_kept, bin_members, bins, rival_score, wilson
 from ensemble_automator.data.dataset import Dataset
-from ensemble_automator.explain.search import r_squared
+from ensemble_automator.explain.measures import r_squared
 from ensemble_automator.models.ensemble import loss
 from ensemble_automator.serving.trust import Arrays, Intervals, LabelSets, Trust
 

@@ -1,48 +1,25 @@
 """Draws a run's figures as SVG. They show summaries only, never a row."""
 
-import io
-import warnings
 from collections.abc import Callable
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
+from ensemble_automator.experiments.drawing import BLUE, GREY, ORANGE, WIDTH, label, legend, svg
 from ensemble_automator.experiments.drift import FALSE_ALARMS
+from ensemble_automator.experiments.equation_figures import draw_equations
 from ensemble_automator.experiments.findings import SCORE_NAMES, level
 from ensemble_automator.experiments.results import Results
-from ensemble_automator.explain.reasons import amount
+from ensemble_automator.explain.notation import amount
 
-BLUE, ORANGE, GREY = "#1f5fa8", "#c8611a", "#667085"
 MOST_CLASSES = 30
-_STYLE = {
-    "svg.fonttype": "none",  # the browser draws the text, in any script
-    "svg.hashsalt": "ensemble-automator",
-    "text.parse_math": False,  # a label with two dollar signs is not a formula
-    "text.usetex": False,
-    "font.size": 10,
-    "font.family": "sans-serif",
-    "font.sans-serif": ["DejaVu Sans", "Verdana"],
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": GREY,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.color": "#e7eaee",
-    "legend.frameon": False,
-}
 
 
-def _reference(draw: Callable[..., object], value: float, label: str) -> None:
-    draw(value, color=GREY, linestyle="--", linewidth=1, label=label)
-
-
-def _legend(axes: Axes) -> None:
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0.2)
+def _reference(draw: Callable[..., object], value: float, name: str) -> None:
+    draw(value, color=GREY, linestyle="--", linewidth=1, label=name)
 
 
 def _spread(table: pd.DataFrame, column: str) -> list[pd.Series]:
@@ -60,7 +37,7 @@ def _bin_axes(axes: Axes, bins: pd.DataFrame, ticks: list[str]) -> None:
     axes.set_ylim(top=1)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="x", visible=False)
-    _legend(axes)
+    legend(axes)
 
 
 def _confidence_bins(axes: Axes, results: Results) -> None:
@@ -103,9 +80,9 @@ def _kept(axes: Axes, results: Results) -> None:
     kept, chosen = results.evaluation.kept, results.predictor.trust.method["confidence_score"]
     for score in (chosen, "lac" if chosen == "centroid" else "centroid"):
         name = SCORE_NAMES[score]
-        label, colour, width = (f"{name}, in use", BLUE, 2.2) if score == chosen else (name, ORANGE, 1.0)
+        title, colour, width = (f"{name}, in use", BLUE, 2.2) if score == chosen else (name, ORANGE, 1.0)
         axes.plot(
-            kept["share"], kept[f"accuracy_{score}"], label=label, color=colour, linewidth=width, zorder=2 + width
+            kept["share"], kept[f"accuracy_{score}"], label=title, color=colour, linewidth=width, zorder=2 + width
         )
     if "accuracy_accepted" in (m := results.metrics):
         axes.plot(
@@ -117,7 +94,7 @@ def _kept(axes: Axes, results: Results) -> None:
     )
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
-    _legend(axes)
+    legend(axes)
 
 
 def _classes(axes: Axes, results: Results) -> None:
@@ -127,13 +104,13 @@ def _classes(axes: Axes, results: Results) -> None:
     axes.errorbar(
         classes["coverage"], places, xerr=_spread(classes, "coverage"), fmt="o", color=BLUE, capsize=3, clip_on=False
     )
-    names = ["".join(filter(str.isprintable, str(label)))[:30] for label in classes["class"]]
+    names = [label(name, 30) for name in classes["class"]]
     axes.set_yticks(places, [f"{name} (n={count:,})" for name, count in zip(names, classes["count"], strict=True)])
     axes.set(xlabel="Sets that hold the true class", ylim=(len(classes) - 0.4, -0.6))
     axes.set_xlim(right=1)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.figure.set_size_inches(7.6, 1.4 + 0.22 * len(classes))  # type: ignore[union-attr]
-    _legend(axes)
+    axes.figure.set_size_inches(WIDTH, 1.4 + 0.22 * len(classes))  # type: ignore[union-attr]
+    legend(axes)
 
 
 def _martingale(axes: Axes, results: Results) -> None:
@@ -144,7 +121,7 @@ def _martingale(axes: Axes, results: Results) -> None:
         rows = table[table["part"] == part]
         axes.plot(rows["row"], rows["log10_martingale"], color=colour, label=f"{part} rows")
     axes.set(xlabel="Rows, in time order", ylabel="Evidence of drift, in powers of ten")
-    _legend(axes)
+    legend(axes)
 
 
 def _online(axes: Axes, results: Results) -> None:
@@ -152,27 +129,14 @@ def _online(axes: Axes, results: Results) -> None:
     rows = results.drift.table.dropna()
     rows = rows.iloc[len(rows) // 10 :]  # the first few swing too widely to read
     _reference(axes.axhline, results.config.coverage, f"{level(results.config.coverage)} asked")
-    for column, label, colour, width in (
+    for column, name, colour, width in (
         ("coverage_adaptive", "adapting", BLUE, 2.2),
         ("coverage", "fixed", ORANGE, 1),
     ):
-        axes.plot(rows["row"] - len(results.data.calibration), rows[column], color=colour, label=label, linewidth=width)
+        axes.plot(rows["row"] - len(results.data.calibration), rows[column], color=colour, label=name, linewidth=width)
     axes.set(xlabel="Test rows, in time order", ylabel="Coverage so far", ylim=(None, min(1.002, axes.get_ylim()[1])))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    _legend(axes)
-
-
-def _fidelity(axes: Axes, results: Results) -> None:
-    assert results.explained
-    records = pd.DataFrame(results.explained.records).assign(fidelity=lambda table: table["fidelity"].clip(lower=0))
-    ladders = records.groupby("output", sort=False)
-    for _, ladder in list(ladders)[:MOST_CLASSES]:
-        axes.plot(ladder["terms"], ladder["fidelity"], color=BLUE, alpha=1 if len(ladders) == 1 else 0.4)
-    picks = records[records["pick"]][:MOST_CLASSES]
-    axes.plot(picks["terms"], picks["fidelity"], "o", color=ORANGE, label="the equation in use", clip_on=False)
-    axes.set(xlabel="Terms in the equation", ylabel="Fidelity (R² against the model)", ylim=(0, 1))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    _legend(axes)
+    legend(axes)
 
 
 _FIGURES = {
@@ -182,15 +146,7 @@ _FIGURES = {
 
 
 def draw_figures(results: Results) -> dict[str, str]:
-    figures, wanted = {}, dict(_FIGURES[results.data.target.task])
-    wanted |= {"drift": _martingale, "online": _online} if results.drift else {}
-    wanted |= {"fidelity": _fidelity} if results.explained else {}
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        for name, draw in wanted.items():
-            figure = Figure(figsize=(7.6, 3.3), layout="constrained")
-            draw(figure.subplots(), results)
-            svg = io.StringIO()
-            figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-            figures[name] = svg.getvalue()[svg.getvalue().index("<svg") :]
-    return figures
+    wanted = _FIGURES[results.data.target.task] | ({"drift": _martingale, "online": _online} if results.drift else {})
+    figures = {name: svg(lambda figure: draw(figure.subplots(), results)) for name, draw in wanted.items()}  # noqa: B023
+    found = results.explained
+    return figures | (draw_equations(found.accounts, "Fidelity (R² against the model)") if found else {})

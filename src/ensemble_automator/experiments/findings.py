@@ -9,7 +9,8 @@ from ensemble_automator.experiments.choice import calibration_units
 from ensemble_automator.experiments.drift import FALSE_ALARMS, Drift
 from ensemble_automator.experiments.explanation import Explained
 from ensemble_automator.experiments.results import Results
-from ensemble_automator.explain.reasons import GOOD_FIDELITY, amount
+from ensemble_automator.explain.notation import amount
+from ensemble_automator.explain.reasons import GOOD_FIDELITY
 
 SCORE_NAMES = {
     "lac": "model probability (LAC)",
@@ -168,19 +169,34 @@ def _about_drift(results: Results, drift: Drift) -> list[Finding]:
     ]
 
 
-def _about_equation(results: Results, explained: Explained) -> Finding:
-    m, equations = results.metrics, explained.explanation.equations
-    agreement = percent(m["equation_agreement"]) if "equation_agreement" in m else None
-    columns = list(dict.fromkeys(term.factor.column for term in equations[0].terms))[:3]
-    subject = "A short equation accounts" if len(equations) == 1 else "Short equations, one for each class, account"
-    return Finding(
-        "Fidelity",
-        f"{m['fidelity']:.2f}",
-        "R² of the equation against the model" + (f"; same label on {agreement} of rows" if agreement else ""),
-        f"{subject} for {max(m['fidelity'], 0):.0%} of the variation in the model's output"
-        + (f", with the same answer on {agreement} of the test rows." if agreement else ".")
-        + (f" It leans most on {', '.join(columns)}." if columns and len(equations) == 1 else ""),
-    )
+def _about_equation(results: Results, explained: Explained) -> list[Finding]:
+    m, accounts, asked = results.metrics, explained.accounts, level(results.config.coverage)
+    columns = [effect.column for effect in accounts[0].effects[:3]] if len(accounts) == 1 else []
+    subject = "A short equation accounts" if len(accounts) == 1 else "Short equations, one for each class, account"
+    bound = amount(m["equation_bound"], 2) + " in log-odds" * ("equation_accuracy" in m)
+    if "equation_accuracy" in m:
+        near = f"the same label on {percent(m['equation_agreement'])}"
+        alone = percent(m["equation_accuracy"])
+        brief, said = "accuracy of the equation itself", f"is right on {alone} of the test rows"
+    else:
+        near = f"a value within 5% of it on {percent(m['equation_within_5_percent_of_model'])}"
+        alone, within = f"{m['equation_r2']:.3f}", f"within 5% on {percent(m['equation_within_5_percent'])} of rows"
+        brief, said = (
+            f"R² against the true values; {within}",
+            f"has an R² of {alone} against the truth, and is {within}",
+        )
+    return [
+        Finding(
+            "Fidelity",
+            f"{m['fidelity']:.2f}",
+            f"R² of the equation against the model; {near} of rows",
+            f"{subject} for {max(m['fidelity'], 0):.0%} of the variation in the model's output, with {near} "
+            f"of the test rows. It is built to stay within {bound} of the model for {asked} of new rows, and did for "
+            f"{percent(m['equation_bound_coverage'])}."
+            + (f" It leans most on {', '.join(columns)}." if columns else ""),
+        ),
+        Finding("Equation alone", alone, brief, f"Used in place of the model, the equation {said}."),
+    ]
 
 
 def findings(results: Results) -> list[Finding]:
@@ -189,7 +205,7 @@ def findings(results: Results) -> list[Finding]:
         *about(results),
         *([_about_certificate(results, results.certificate)] if results.certificate else []),
         *(_about_drift(results, results.drift) if results.drift else []),
-        *([_about_equation(results, results.explained)] if results.explained else []),
+        *(_about_equation(results, results.explained) if results.explained else []),
     ]
 
 

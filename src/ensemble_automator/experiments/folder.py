@@ -16,7 +16,7 @@ import pandas as pd
 from ensemble_automator.errors import InputError
 from ensemble_automator.platform.store import HOME
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RUN_TABLES = ("bins.csv", "classes.csv", "drift.csv", "kept.csv", "leaderboard.csv", "predictions.csv", "splits.csv")
 
 

@@ -18,14 +18,14 @@ from ensemble_automator.experiments.choice import Choice, choose, warm_up
 from ensemble_automator.experiments.config import CalibrateConfig, Config, RunConfig, as_yaml
 from ensemble_automator.experiments.drift import follow
 from ensemble_automator.experiments.evaluation import evaluate
-from ensemble_automator.experiments.explanation import explain
+from ensemble_automator.experiments.examples import beside_own_model, near_training_rows
+from ensemble_automator.experiments.explanation import Explained, explain, search_for
 from ensemble_automator.experiments.folder import Run, claim, write_json
 from ensemble_automator.experiments.plan import Plan, make_plan, plan_calibration
 from ensemble_automator.experiments.results import Results
 from ensemble_automator.experiments.scoring import assess_test_rows, outputs_of, score_calibration_rows
 from ensemble_automator.experiments.standings import Standings
 from ensemble_automator.experiments.terminal import Terminal
-from ensemble_automator.explain.search import MAX_ROWS
 from ensemble_automator.models.ensemble import Ensemble, Outputs
 from ensemble_automator.models.supplied import Supplied
 from ensemble_automator.platform.store import runs_link, tracking_uri, without_password
@@ -34,6 +34,7 @@ from ensemble_automator.serving.predictor import BATCH_ROWS, Predictor
 from ensemble_automator.serving.trust import Arrays, Trust
 
 SHARD_ROWS = 2_000  # fewer rows than this are not worth another actor's start-up, beyond the first two
+MOST_SEARCHERS = 16  # actors that are started for the equation search alone
 
 
 @dataclass(frozen=True)
@@ -81,13 +82,15 @@ def _conduct(
 
 
 def _closing_seconds(data: Dataset) -> float:
-    """Roughly what follows the sweep, apart from the models' forward pass, which the trials measure."""
+    """Roughly what follows the sweep, apart from the equation search and the models' forward pass."""
     classes, width = max(len(data.target.classes), 1), len(data.schema.features)
     return 9 + 0.06 * classes + 0.002 * width + 6e-5 * len(data.test) + 5e-8 * len(data.train) * width
 
 
 def _train(plan: Plan[RunConfig], terminal: Terminal, started: float) -> Results:
     data, config = plan.data, plan.config
+    search, outputs = search_for(data, config)
+    jobs = search.restarts * outputs
     with ExitStack() as stack:
         with terminal.stage("ray", "Start Ray"):
             # Here, so that a mistake in the input is reported without waiting for Ray to load.
@@ -102,15 +105,19 @@ def _train(plan: Plan[RunConfig], terminal: Terminal, started: float) -> Results
             terminal.detail(f"{cluster.workers} worker{'s' * (cluster.workers > 1)}{gpus} in {cluster.description}")
         with terminal.stage("sweep", "Sweep"):
             warm_up(len(data.target.classes))
-            deadline = config.time_limit and started + cluster.waited + config.time_limit - _closing_seconds(data)
+            closing = _closing_seconds(data) + (search.effort * outputs + 0.1 * jobs) / min(cluster.workers, jobs)
+            deadline = config.time_limit and started + cluster.waited + config.time_limit - closing
             trained = train_on_table(data, config, cluster, deadline, lambda s: terminal.detail(s.progress))
             terminal.detail(f"{trained.standings.progress} ({trained.ending})")
         with terminal.stage("score", "Calibrate and test"):
-            actors = min(cluster.workers, max(2, len(data.test) // SHARD_ROWS))
-            with shard_actors(trained.model, actors) as shards:
-                tested = _test(plan, choose(data, trained.out_of_fold, config, out_of_fold=True), shards.map)
+            actors = min(cluster.workers, max(2, len(data.test) // SHARD_ROWS, min(jobs, MOST_SEARCHERS)))
+            shards = stack.enter_context(shard_actors(trained.model, actors))
+            tested = _test(plan, choose(data, trained.out_of_fold, config, out_of_fold=True), shards.map)
             terminal.detail(f"{actors} shard actor{'s' * (actors > 1)}")
-    return _conclude(plan, trained.model, trained.standings, tested, trained.out_of_fold, terminal)
+        with terminal.stage("explain", "Find the equation"):
+            examples = near_training_rows(trained.model, data, trained.out_of_fold, config)
+            explained = _explain(plan, trained.model, tested, examples, np.arange(len(data.calibration)), shards.each)
+    return _conclude(plan, trained.model, trained.standings, tested, explained)
 
 
 def _take_as_given(plan: Plan[CalibrateConfig], terminal: Terminal, started: float) -> Results:
@@ -125,12 +132,11 @@ def _take_as_given(plan: Plan[CalibrateConfig], terminal: Terminal, started: flo
     with terminal.stage("score", "Calibrate and test"):
         tuning = outputs_of(model, data.train)
         tested = _test(plan, choose(data, tuning, plan.config, out_of_fold=False), in_batches)
-    # An equation needs no labels and changes no guarantee, so it may learn from calibration rows too.
-    more = outputs_of(
-        model, data.calibration.take(np.arange(len(data.calibration))[:: len(data.calibration) // MAX_ROWS + 1])
-    )
-    both = Outputs(np.vstack([tuning.values, more.values]), np.empty(0), pd.concat([tuning.readable, more.readable]))
-    return _conclude(plan, model, None, tested, both, terminal)
+    explained = None
+    if data.schema.features:
+        with terminal.stage("explain", "Find the equation"):
+            explained = _explain(plan, model, tested, *beside_own_model(model, data, tuning, plan.config), map)
+    return _conclude(plan, model, None, tested, explained)
 
 
 def _test(plan: Plan[Config], choice: Choice, spread: Callable[..., Arrays]) -> _Tested:
@@ -140,19 +146,25 @@ def _test(plan: Plan[Config], choice: Choice, spread: Callable[..., Arrays]) -> 
     return _Tested(trust, scored, spread(assess_test_rows, plan.data.test, trust, plan.config.coverage))
 
 
+def _explain(
+    plan: Plan[Config], model: Ensemble | Supplied, tested: _Tested, examples: Outputs, unseen: np.ndarray, map: Any
+) -> Explained:
+    """`unseen` are the positions of the calibration rows that are not among the examples."""
+    data, rows = plan.data, plan.data.calibration.take(unseen)
+    bounding = Outputs(tested.scored["values"][unseen], np.empty(0), model.encoder.readable(rows.features))
+    test = Outputs(tested.assessed["values"], np.empty(0), model.encoder.readable(data.test.features))
+    return explain(data, plan.config, examples, bounding, rows.groups, test, map)
+
+
 def _conclude(
     plan: Plan[Config],
     model: Ensemble | Supplied,
     standings: Standings | None,
     tested: _Tested,
-    examples: Outputs,
-    terminal: Terminal,
+    explained: Explained | None,
 ) -> Results:
     data, config, trust, assessed = plan.data, plan.config, tested.trust, tested.assessed
-    readable, explained = model.encoder.readable(data.test.features), None
-    if data.schema.features:
-        with terminal.stage("explain", "Find the equation"):
-            explained = explain(data.target, examples, readable, assessed["values"])
+    readable = model.encoder.readable(data.test.features)
     explanation = explained.explanation if explained else None
     predictor = Predictor(data.schema, data.target, model, trust, explanation, config.coverage)
     predictions = predictor.answer(_known_about_test_rows(data, predictor), readable, assessed, details=True)

@@ -11,7 +11,7 @@ from ensemble_automator.data.dataset import Dataset, Given, Roles, prepare, with
 from ensemble_automator.data.readers import Source, read_table
 from ensemble_automator.data.table import ReadOptions, Table
 from ensemble_automator.errors import InputError, listing
-from ensemble_automator.experiments.config import CalibrateConfig, Config, RunConfig, resolve
+from ensemble_automator.experiments.config import CalibrateConfig, Config, RunConfig, TableSettings, resolve
 from ensemble_automator.experiments.folder import check_unused
 from ensemble_automator.experiments.own import find_own
 from ensemble_automator.experiments.recipes import RECIPES
@@ -40,6 +40,12 @@ def plan_calibration(source: Source, settings: dict[str, Any], model: Any) -> Pl
     return _plan(source, settings, CalibrateConfig, model)
 
 
+def target_of(table: Table, config: TableSettings) -> str:
+    if config.target is None:
+        raise InputError(f"Name the column to predict with --target. There are: {listing(table.cells.columns, 40)}.")
+    return config.target
+
+
 def _plan(source: Source, settings: dict[str, Any], kind: type[Config], model: Any) -> Plan[Config]:
     test_frame = settings["test"] if isinstance(settings.get("test"), pd.DataFrame) else None
     config: Config
@@ -48,8 +54,7 @@ def _plan(source: Source, settings: dict[str, Any], kind: type[Config], model: A
         check_unused(config.out.expanduser())
     options = ReadOptions(config.sheet, config.decimal, config.date_order)
     table, located, config = _read_source(source, config, options)
-    if (target := config.target) is None:
-        raise InputError(f"Name the column to predict with --target. There are: {listing(table.cells.columns, 40)}.")
+    target = target_of(table, config)
     test_source = config.test if test_frame is None else test_frame
     test = None if test_source is None else read_table(test_source, [target, *filter(None, [config.groups])], options)
     test = replace(test, name="the test DataFrame") if test and test_frame is not None else test

@@ -85,7 +85,8 @@ def _by_step(prefix: str, table: pd.DataFrame) -> dict[str, list[float]]:
 
 
 def log_results(tracker: Tracker, folder: Path, source: str | None, results: Results, seconds: dict[str, float]) -> str:
-    evaluation, standings, explained = results.evaluation, results.standings, results.explained
+    evaluation, standings = results.evaluation, results.standings
+    first = results.explained and results.explained.accounts[0]
     parent = Entry(
         name=folder.name,
         params={
@@ -93,7 +94,7 @@ def log_results(tracker: Tracker, folder: Path, source: str | None, results: Res
             **results.config.model_dump(mode="json", exclude={"cut_short"}),
             **({"trials": len(standings.trials)} if standings else {}),
             "out": folder,
-            **({"equation": "{output} = {equation}".format(**explained.picks[0])} if explained else {}),
+            **({"equation": f"{first.output} = {first.equation}"} if first else {}),
             **results.predictor.trust.method,
         },
         metrics={

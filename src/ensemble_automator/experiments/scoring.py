@@ -14,7 +14,8 @@ def outputs_of(model: Ensemble | Supplied, rows: Rows) -> Outputs:
 
 
 def score_calibration_rows(model: Ensemble | Supplied, rows: Rows, trust: Trust) -> Arrays:
-    return trust.nonconformity(outputs_of(model, rows), rows.truth)
+    outputs = outputs_of(model, rows)
+    return trust.nonconformity(outputs, rows.truth) | {"values": outputs.values}
 
 
 def assess_test_rows(model: Ensemble | Supplied, rows: Rows, trust: Trust, coverage: float) -> Arrays:

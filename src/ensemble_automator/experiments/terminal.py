@@ -14,11 +14,13 @@ from rich.text import Text
 
 from ensemble_automator.data.dataset import Dataset
 from ensemble_automator.errors import listing, printable
+from ensemble_automator.experiments.accounts import Account
 from ensemble_automator.experiments.findings import cautions, findings
 from ensemble_automator.experiments.results import Results
 from ensemble_automator.models.supplied import FromModel, Supplied
 
 MOST_NAMES = 12
+MOST_IN_FULL = 3  # of a column's equations
 _PLURALS = {"number": "Numbers", "category": "Categories", "date": "Dates"}
 
 
@@ -28,6 +30,15 @@ def _names(names: list[str]) -> str:
 
 def short_path(path: Path) -> str:
     return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+
+
+def _rungs(account: Account) -> Iterator[tuple[str, str]]:
+    """The pick, and before it a few equations, each clearly longer than the last."""
+    last = 0
+    for equation, score in zip(account.ladder.equations[: account.ladder.pick + 1], account.scores, strict=False):
+        if equation is account.equation or equation.size >= 1.25 * last + 1:
+            last = equation.size
+            yield f"{'*' if equation is account.equation else ' '}{last:3}  {max(score, -99):8.4f}", str(equation)
 
 
 class Terminal:
@@ -67,7 +78,7 @@ class Terminal:
         for line in laid_out.get().splitlines():  # without the padding that fills each line
             self._console.print(Text.from_ansi(line.rstrip()), soft_wrap=True)
 
-    def show_data(self, data: Dataset, model: Supplied | None) -> None:
+    def show_data(self, data: Dataset, model: Supplied | None, split: str = "") -> None:
         classes = f", {len(data.target.classes)} classes: {listing(data.target.classes)}" if data.target.classes else ""
         missing = f"; {data.rows_without_target:,} with no target are left out" if data.rows_without_target else ""
         of_kind = {kind: [c.name for c in data.schema.features if c.kind == kind] for kind in _PLURALS}
@@ -83,23 +94,41 @@ class Terminal:
                 *([("Model", model.source.description)] if model else []),
                 *((_PLURALS[kind], _names(names)) for kind, names in of_kind.items() if names),
                 *(("Left out", f"{_names(names)}: {why}") for why, names in sorted(by_reason.items())),
-                ("Split", f"{parts}, {data.split_by}"),
+                ("Split", split or f"{parts}, {data.split_by}"),
                 *(("Note", note) for note in data.notes),
             ]
         )
 
+    def show_equations(self, accounts: list[Account], scored_on: str, notes: list[str], has_report: bool) -> None:
+        if len(accounts) == 1:
+            self.say(f"\nEquations by size, with their R² on {scored_on}. * marks the pick.", "bold")
+            self._grid(_rungs(accounts[0]))
+        for account in accounts:
+            self.say(f"\n{account.output} = {account.equation}", "bold")
+            self._grid([("Domain", account.equation.domain)] * bool(account.equation.domain))
+            if len(accounts) <= MOST_IN_FULL:
+                terms = [f"{share:4.0%}  {term}" for term, share in account.stability.items()]
+                self._grid(
+                    ("" if at else title, line)
+                    for title, lines in (("Stability", terms), ("In words", account.sentences))
+                    for at, line in enumerate(lines)
+                )
+        self.say("")
+        for note in notes:
+            self.say(note)
+        if len(accounts) > MOST_IN_FULL and not has_report:
+            self.say("--out DIR writes a report with each equation in words.")
+
     def show_summary(self, results: Results, folder: Path, mlflow: str) -> None:
-        picks, source = (
-            results.explained.picks if results.explained else [],
-            getattr(results.predictor.model, "source", None),
-        )
+        picks = results.explained.accounts if results.explained else []
+        source = getattr(results.predictor.model, "source", None)
         more = f"  (and {len(picks) - 1} more in the report)" if len(picks) > 1 else ""
         self.say("")
         self.say(f"Results on {len(results.data.test):,} test rows", "bold")
         self._grid(
             [
                 *((finding.label, f"{finding.value:<6}  {finding.brief}") for finding in findings(results)),
-                *(("Equation", f"{first['output']} = {first['equation']}{more}") for first in picks[:1]),
+                *(("Equation", f"{first.output} = {first.equation}{more}") for first in picks[:1]),
                 *(("Note", caution) for caution in cautions(results)),
             ]
         )

@@ -1,107 +1,111 @@
-"""An equation: a constant plus terms in one column each. Its text and its values come from the same numbers."""
+"""An equation in a table's columns. Its text, sympy form and values all come from one expression."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-
-def number(value: float) -> str:
-    """The shortest text that reads back as the same float."""
-    return repr(float(value)).removesuffix(".0")
-
-
-def significant(value: float, digits: int) -> float:
-    return float(f"{value:.{digits}g}")
+from ensemble_automator.explain import notation
+from ensemble_automator.explain.expression import Span, Sum, Term, evaluate, inputs_in, size
+from ensemble_automator.explain.inputs import Domain, Input, read
 
 
-def quoted(name: str) -> str:
-    """A name that could be mistaken for arithmetic, in backquotes."""
-    return name if name.replace("(", "_", 1).removesuffix(")").isidentifier() else f"`{name}`"
+def _renumbered(terms: Sum, used: list[int]) -> Sum:
+    return tuple(
+        Term(c, tuple(f._replace(argument=_renumbered(f.inner, used) or used.index(f.argument)) for f in factors))  # type: ignore[arg-type]
+        for c, factors in terms
+    )
 
 
-@dataclass(frozen=True)
-class Domain:
-    """A number is clipped to [low, high] before it is used, and a blank takes the value `blank`."""
-
-    low: float
-    high: float
-    blank: float
-
-    def hold(self, values: np.ndarray) -> np.ndarray:
-        return np.clip(np.where(np.isnan(values), self.blank, values), self.low, self.high)
-
-    def __str__(self) -> str:
-        return f"{number(self.low)} to {number(self.high)}, blank = {number(self.blank)}"
-
-
-@dataclass(frozen=True)
-class Factor:
-    """A column to a power, or 1 where a condition on it holds and 0 elsewhere."""
-
-    column: str
-    kind: Literal["power", "above", "equals", "blank"]
-    value: float | str = 1.0  # the exponent, threshold or category
-    domain: Domain | None = None  # for a number
-
-    def __call__(self, rows: pd.DataFrame) -> np.ndarray:
-        cells = rows[self.column]
-        if self.kind == "blank":
-            return cells.isna().to_numpy(dtype=np.float64)
-        if self.domain is None:
-            return (cells == self.value).to_numpy(dtype=np.float64)
-        held = self.domain.hold(cells.to_numpy(dtype=np.float64))
-        return held ** float(self.value) if self.kind == "power" else (held > float(self.value)).astype(np.float64)
-
-    def __str__(self) -> str:
-        name, value = quoted(self.column), self.value if isinstance(self.value, str) else number(self.value)
-        return {
-            "power": name if self.value == 1 else f"{name}^{value}",
-            "above": f"[{name} > {value}]",
-            "equals": f"[{name} = {value}]",
-            "blank": f"[{name} is blank]",
-        }[self.kind]
-
-
-@dataclass(frozen=True)
-class Term:
-    coefficient: float
-    factor: Factor
-    typical: float  # the factor's mean on the training rows, against which a row's effect is measured
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Equation:
-    constant: float
-    terms: list[Term]
+    inputs: list[Input]
+    terms: Sum
+    means: list[float]  # of each term, on the rows that were fitted
+    limits: Span | None  # that the output is clipped to
+
+    @classmethod
+    def of(cls, terms: Sum, inputs: list[Input], values: np.ndarray, limits: Span) -> Self:
+        """With the inputs that it uses, whose `values` are (inputs, rows): the constant, then the strongest term."""
+        own = {term: evaluate((term,), values) for term in terms or (Term(0.0),)}
+        ordered = tuple(
+            sorted(own, key=lambda term: -np.ptp(np.quantile(own[term], [0.05, 0.95])) if term.factors else -np.inf)
+        )
+        used = inputs_in(ordered)
+        means = [float((own[term] / len(own[term])).sum()) for term in ordered]
+        return cls([inputs[at] for at in used], _renumbered(ordered, used), means, limits)
 
     def __call__(self, rows: pd.DataFrame) -> np.ndarray:
-        return sum((term.coefficient * term.factor(rows) for term in self.terms), np.full(len(rows), self.constant))
+        return self.at(read(self.inputs, rows))
+
+    def at(self, values: np.ndarray) -> np.ndarray:
+        """(rows,), from the inputs' values (inputs, rows)."""
+        output = evaluate(self.terms, values) + np.zeros(values.shape[1])
+        return output.clip(*self.limits) if self.limits else output
+
+    def columns_of(self, terms: Sum) -> list[str]:
+        return list(dict.fromkeys(self.inputs[at].column for at in inputs_in(terms)))
+
+    @property
+    def columns(self) -> list[str]:
+        return self.columns_of(self.terms)
 
     def effects(self, rows: pd.DataFrame) -> dict[str, np.ndarray]:
-        """By column, how far it moves each row from the average training row."""
-        effects: dict[str, np.ndarray] = {}
-        for term in self.terms:
-            effect = term.coefficient * (term.factor(rows) - term.typical)
-            effects[term.factor.column] = effects.get(term.factor.column, 0) + effect
+        """By column, how far it moves each row from the average one.
+
+        The columns of one term share it: they move from their means to the row's values one at a time, in one order
+        and in its reverse. For two columns these are the Shapley values.
+        """
+        values = read(self.inputs, rows)
+        effects = {column: np.zeros(len(rows)) for column in self.columns}
+        for term, mean in zip(self.terms, self.means, strict=True):
+            if len(columns := self.columns_of((term,))) == 1:
+                effects[columns[0]] += evaluate((term,), values) - mean
+                continue
+            for order in (columns, columns[::-1]) if columns else ():
+                moved = [np.full(len(rows), each.mean) for each in self.inputs]
+                before = evaluate((term,), moved)
+                for column in order:
+                    moved = [
+                        new if i.column == column else old
+                        for i, old, new in zip(self.inputs, moved, values, strict=True)
+                    ]
+                    after = evaluate((term,), moved)
+                    effects[column] += (after - before) / 2
+                    before = after
         return effects
 
     @property
     def domains(self) -> dict[str, Domain]:
-        return {term.factor.column: term.factor.domain for term in self.terms if term.factor.domain}
+        return {each.column: each.domain for each in self.inputs if each.domain}
+
+    @property
+    def domain(self) -> str:
+        """The ranges that the numbers and the output are clipped to, as text."""
+        ranges = [f"{each} {each.domain}" for each in self.inputs if each.domain]
+        ranges += [f"output {' to '.join(map(notation.number, self.limits))}"] if self.limits else []
+        return "; ".join(ranges)
 
     @property
     def size(self) -> int:
-        """The nodes of the expression tree, with a condition as one symbol."""
-        powers = sum(term.factor.kind == "power" and term.factor.value != 1 for term in self.terms)
-        return 1 + bool(self.terms) + 3 * len(self.terms) + 2 * powers
+        """The nodes of `sympy()`."""
+        return size(self.terms)
 
     @property
     def parts(self) -> list[str]:
-        """The constant and each signed term, as text."""
-        signed = [f"{'-' if t.coefficient < 0 else '+'} {number(abs(t.coefficient))} * {t.factor}" for t in self.terms]
-        return [number(self.constant), *signed]
+        """Each signed term, as text."""
+        return notation.parts(self.terms, [str(each) for each in self.inputs])
+
+    def sympy(self) -> Any:
+        """In symbols named as the columns are. A category or a blank is a symbol too, such as `[area = Rural]`."""
+        return notation.as_sympy(self.terms, [each.name for each in self.inputs])
+
+    def latex(self) -> str:
+        return notation.as_latex(self.terms, [each.name for each in self.inputs])
 
     def __str__(self) -> str:
         return " ".join(self.parts)
+
+    def __repr__(self) -> str:
+        return f"<Equation {self}; domain: {self.domain}>"

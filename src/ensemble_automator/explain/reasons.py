@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble_automator.explain.equation import Equation
+from ensemble_automator.explain.notation import amount
 
 LOG_ODDS_LIMIT = 7.0  # about 99.9%: differences beyond it change no decision
 GOOD_FIDELITY = 0.7
@@ -18,10 +19,6 @@ def link(values: np.ndarray) -> np.ndarray:
         return values
     probabilities = (values[:, 1:] if values.shape[1] == 2 else values).clip(1e-12, 1 - 1e-12)
     return np.log(probabilities / (1 - probabilities)).clip(-LOG_ODDS_LIMIT, LOG_ODDS_LIMIT)
-
-
-def amount(value: float, digits: int) -> str:
-    return f"{value:.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
 
 
 def _state(name: str, cell: object) -> str:
@@ -37,6 +34,7 @@ class Explanation:
     equations: list[Equation]
     labels: list[str]  # of the classes; empty for regression
     fidelity: float  # R² against the model, on test rows
+    tolerance: float | None = None  # for regression: an equation further than this from the model disagrees with it
 
     def __call__(self, rows: pd.DataFrame) -> np.ndarray:
         """The equations' estimate of `link`."""
@@ -44,8 +42,10 @@ class Explanation:
         return values.clip(-LOG_ODDS_LIMIT, LOG_ODDS_LIMIT) if self.labels else values
 
     def agrees(self, rows: pd.DataFrame, values: np.ndarray) -> np.ndarray:
-        """Where the equations give the same label as the model's probabilities (n, k); everywhere, for regression."""
+        """Where the equations give the label of the model's probabilities (n, k), or come near its values (n, 1)."""
         own = self(rows)
+        if not self.labels:
+            return np.abs(own - values)[:, 0] <= (np.inf if self.tolerance is None else self.tolerance)
         return (own[:, 0] > 0 if values.shape[1] == 2 else own.argmax(axis=1)) == values.argmax(axis=1)
 
     def reasons(self, rows: pd.DataFrame, values: np.ndarray) -> list[str]:
@@ -63,7 +63,7 @@ class Explanation:
     def _sentences(self, rows: pd.DataFrame, label: int) -> list[str]:
         binary = len(self.labels) == 2
         equation = self.equations[0 if binary else label]
-        if not equation.terms:
+        if not equation.inputs:
             return ["no single column moves the model's output"] * len(rows)
         by_column = equation.effects(rows)
         names = list(by_column)

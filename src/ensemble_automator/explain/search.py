@@ -1,136 +1,183 @@
-"""Finds a sparse sum of powers by forward selection, with least squares for the coefficients."""
+"""Finds the best equation of each size for some outputs: screens the inputs, runs the walks, and finishes them."""
 
-from collections.abc import Iterator
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import ThreadpoolController
 
-from ensemble_automator.explain.equation import Domain, Equation, Factor, Term, significant
+from ensemble_automator.explain.algebra import tidy
+from ensemble_automator.explain.equation import Equation
+from ensemble_automator.explain.expression import Span, Sum, Term, evaluate, is_finite, size
+from ensemble_automator.explain.fitting import EXACT, Fit, Sample, with_constant
+from ensemble_automator.explain.inputs import inputs_of, read, rounded_outwards
+from ensemble_automator.explain.policies import POLICIES
+from ensemble_automator.explain.powers import search_powers
+from ensemble_automator.explain.screening import Screen
+from ensemble_automator.explain.simplifying import pruned, rounded
+from ensemble_automator.explain.walk import NODE_COST, STEPS, Walk
 
-EXPONENTS = (1.0, 2.0, 0.5, -1.0, 3.0, -0.5, -2.0)
-MAX_TERMS = 10
-MAX_ROWS = 5_000
-MAX_FACTORS = 2_000  # kept after screening, which bounds memory on wide tables
-MAX_LEVELS = 30
-MAX_LEVERAGE = 0.2  # a power with more of its variance in one row describes that outlier, not the model
-PLAIN_BONUS = 1.1  # a plain column or a category wins over a power or a step that is only slightly better
-
-
-def _domain(known: np.ndarray) -> Domain:
-    """The range seen, rounded outwards to a few more digits than tell its ends apart."""
-    low, high = float(known.min()), float(known.max())
-    digits = 3 + int(np.log10(max(abs(low), abs(high)) / (high - low)).clip(0, 14))
-    down, up = (Context(digits, rounding).create_decimal for rounding in (ROUND_FLOOR, ROUND_CEILING))
-    return Domain(float(down(repr(low))), float(up(repr(high))), significant(np.median(known), digits + 1))
-
-
-def _factors(name: str, cells: pd.Series) -> Iterator[Factor]:
-    least = max(3, len(cells) // 100)  # a condition must hold for this many rows, and fail for as many
-    if least <= cells.isna().sum() <= len(cells) - least:
-        yield Factor(name, "blank")
-    if cells.dtype.kind != "f":
-        counts = cells.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-        yield from (Factor(name, "equals", level) for level in counts[counts >= least].index[:MAX_LEVELS])
-        return
-    known = cells.dropna().to_numpy()
-    if (distinct := len(np.unique(known))) < 2:
-        return
-    domain = _domain(known)
-    for exponent in EXPONENTS if distinct > 2 else (1.0,):
-        if (exponent > 0 or domain.low > 0) and (exponent.is_integer() or domain.low >= 0):
-            yield Factor(name, "power", exponent, domain)
-    cuts = np.quantile(known, np.linspace(0.1, 0.9, 9), method="lower") if distinct > 2 else []
-    digits = 3 + int(np.log10(np.abs(known).max() / np.ptp(known)).clip(0, 14))
-    for cut in sorted({significant(cut, digits) for cut in cuts}):
-        if least <= (known > cut).sum() <= len(known) - least:
-            yield Factor(name, "above", cut, domain)
+EFFORT = 920_000  # the work of the walks at an effort of 1
+MAX_SIZE = 200
+MAX_ROWS = 6_000  # that screen the inputs, fit the final numbers and choose the pick
+MAX_CELLS = 3_000_000  # of the inputs, while they are screened
+WALK_ROWS = 1_000  # with more, a walk on half as many leads to one on twice as many
+LEAST_GAIN = 0.002  # however many rows there are, a unit of complexity must cut the error by this share
+UNLIMITED = -math.inf, math.inf
 
 
-def _unit_columns(factors: list[Factor], rows: pd.DataFrame) -> np.ndarray:
-    """(n, factors): centred and of length 1; all zero where a factor is constant or overflows."""
-    with np.errstate(all="ignore"):
-        bank = np.array([factor(rows) for factor in factors]).reshape(len(factors), len(rows)).T
-        peak = np.abs(bank).max(axis=0)
-        bank = bank / np.where((peak > 1e-120) & (peak < 1e120), peak, np.nan)  # or its variance is out of range
-        bank -= bank.mean(axis=0)
-        length = np.linalg.norm(bank, axis=0)
-        return np.where(length > 1e-12, bank / length, 0)
+@dataclass(frozen=True)
+class Search:
+    max_size: int = 40
+    effort: float = 1.0  # for each output
+    restarts: int = 1  # independent walks, which share the effort
+    policy: Literal["learned", "random", "greedy"] = "learned"
+    form: Literal["any", "powers"] = "any"
+    trigonometry: bool = True
+    seed: int = 0
+    limits: Span = UNLIMITED  # of the outputs, which may lie on them
+    slack: float = 0.0  # the R² that the pick may give up to be shorter
 
 
-def _screen(rows: pd.DataFrame, outputs: np.ndarray) -> list[Factor]:
-    """The factors of the columns most related to any output, up to the limit."""
-    by_column = [list(_factors(name, cells)) for name, cells in rows.items()]
-    if sum(map(len, by_column)) > MAX_FACTORS:
-        centred = outputs - outputs.mean(axis=0)
-        by_column.sort(key=lambda factors: -np.abs(_unit_columns(factors, rows).T @ centred).max(initial=0))
-    return [factor for factors in by_column for factor in factors][:MAX_FACTORS]
+def restarts_for(effort: float) -> int:
+    return max(round(effort / 2), 1)
 
 
-def _select(gram: np.ndarray, alignment: np.ndarray, total: float, bonus: np.ndarray) -> Iterator[list[int]]:
-    """Ever longer lists of factors. Each step adds the best one, then swaps earlier ones while that helps."""
+class Ladder(NamedTuple):
+    equations: list[Equation]  # from short to long, each better than the last
+    pick: int
+    score: float  # of the pick: the logarithm of its error on unseen rows as a share of the variance, and its cost
 
-    def gains(held: list[int]) -> np.ndarray:
-        projection = np.linalg.solve(gram[np.ix_(held, held)], gram[held])
-        novelty = gram.diagonal() - np.einsum("ij,ij->j", gram[held], projection)
-        # Near-copies of held terms would come with huge coefficients that cancel, and read as nonsense.
-        return np.where(novelty > 1e-3, (alignment - alignment[held] @ projection) ** 2 / np.maximum(novelty, 1e-3), 0)
-
-    chosen: list[int] = []
-    while len(chosen) < min(MAX_TERMS, len(gram)):
-        gain = gains(chosen)
-        if gain.max() <= 1e-4 * total:
-            return
-        chosen.append(int((gain * bonus).argmax()))
-        for place in range(len(chosen) - 1):
-            gain = gains(chosen[:place] + chosen[place + 1 :])
-            if gain.max() > gain[chosen[place]] + 2e-3 * total:
-                chosen[place] = int(gain.argmax())
-        yield list(chosen)
+    @property
+    def picked(self) -> Equation:
+        return self.equations[self.pick]
 
 
-def _fit(factors: list[Factor], rows: pd.DataFrame, output: np.ndarray) -> Equation:
-    """Least squares, rounded to the fewest digits that leave the values all but unchanged."""
-    design = np.array([factor(rows) for factor in factors]).reshape(len(factors), len(rows)).T
-    typical, spread = design.mean(axis=0), design.std(axis=0)
-    exact = np.linalg.lstsq((design - typical) / spread, output - output.mean())[0] / spread
-    for digits in range(3, 18):
-        coefficients = np.array([significant(value, digits) for value in exact])
-        constant = significant(output.mean() - typical @ coefficients, digits)
-        drift = constant + design @ coefficients - (output.mean() + (design - typical) @ exact)
-        if np.sqrt(np.mean(drift**2)) <= 0.01 * output.std():
-            break
-    order = np.argsort(-np.abs(exact * spread), kind="stable")
-    return Equation(constant, [Term(float(coefficients[i]), factors[i], float(typical[i])) for i in order])
+class Job(NamedTuple):
+    search: Search
+    seed: list[int]
+    inputs: np.ndarray  # (d, n)
+    box: list[Span]
+    target: np.ndarray
 
 
-def fit_equations(rows: pd.DataFrame, outputs: np.ndarray) -> list[list[Equation]]:
-    """For each column of `outputs` (n, k), equations with 0, 1, 2, ... terms.
+class _Found(NamedTuple):
+    size: int
+    error: float  # as a share of the variance
+    score: float
+    terms: Sum
 
-    Float columns of `rows` are numbers and all others are categories. Either may have blanks.
+
+def _spread(values: np.ndarray) -> float:
+    peak = float(np.abs(values).max()) or 1.0
+    return float((values / peak).std()) * peak
+
+
+def _walked(job: Job, whole: Sample, budget: float, rng: np.random.Generator) -> list[Sum]:
+    search, count = job.search, len(job.target)
+    stages = [(count, 1.0)] if count <= WALK_ROWS else [(WALK_ROWS // 2, 0.55), (2 * WALK_ROWS, 0.45)]
+    order, found = rng.permutation(count), list[Sum]()
+    for rows, share in stages:
+        some = order[:rows]
+        sample = Sample(np.ascontiguousarray(whole.inputs[:, some]), whole.target[some], whole.box, whole.limits)
+        walk = Walk(sample, search.max_size, search.trigonometry, share * budget, rng)
+        walk.adopt(found)
+        found = list(dict.fromkeys([*walk.run(POLICIES[search.policy]()).useful, walk.record.fit.terms]))
+    return found
+
+
+def _finished(terms: Sum, sample: Sample, unit: float) -> _Found | None:
+    """Fitted to all the rows, and rounded."""
+    cost = max(NODE_COST / len(sample.target), LEAST_GAIN)
+    start = Fit(terms, sample, 0)
+    fit = Fit(terms, sample, 3 * STEPS, near=start)
+    options = [start, fit] if fit.error < math.inf else []
+    if options and (shorter := pruned(fit, cost)):
+        options.append(Fit(with_constant(tidy(shorter)), sample, STEPS, near=fit))
+    tidied = (Fit(with_constant(tidy(each.terms, rescale=True)), sample, 0, near=each) for each in options)
+    safe = [each for each in tidied if each.error < math.inf and is_finite(each.terms, sample.box)]
+    if not safe:
+        return None
+    fit = min(safe, key=lambda each: math.log(each.unseen_error) + cost * each.complexity)
+    terms = rounded(fit, unit)
+    score = math.log(fit.unseen_error) + cost * (fit.complexity + size(terms) - fit.size)
+    return _Found(size(terms), fit.unseen_error, score, terms) if is_finite(terms, sample.box) else None
+
+
+@cache
+def _threads() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def run_job(job: Job) -> list[_Found]:
+    """One restart. Its result does not depend on where it runs."""
+    search, rng = job.search, np.random.default_rng(job.seed)
+    budget, unit = EFFORT * search.effort / search.restarts, _spread(job.target)
+    # The matrices are small, so more threads would only wait for each other.
+    with np.errstate(all="ignore"), _threads().limit(limits=1):
+        if search.form == "powers" and job.box:
+            some = slice(MAX_CELLS // (21 * len(job.box)))
+            sums = search_powers(job.inputs[:, some], job.target[some], job.box, search.max_size, budget, rng)
+            errors = [float(np.mean(((evaluate(s, job.inputs) - job.target) / (unit or 1)) ** 2)) + EXACT for s in sums]
+            return [_Found(size(s), error, math.log(error), s) for s, error in zip(sums, errors, strict=True)]
+        if not np.ptp(job.target):
+            return [_Found(1, EXACT, math.log(EXACT), (Term(float(job.target[0])),))]
+        sample = Sample(job.inputs, job.target / unit, job.box, (search.limits[0] / unit, search.limits[1] / unit))
+        expressions = _walked(job, sample, budget, rng) if job.box else [(Term(0.0),)]
+        found = (_finished(terms, sample, unit) for terms in expressions if size(terms) <= search.max_size + 4)
+        return [each for each in found if each and each.size <= search.max_size]
+
+
+def _rungs(found: list[_Found], slack: float) -> tuple[list[_Found], int]:
+    best = min(found, key=lambda each: (each.score, each.size))
+    rungs: list[_Found] = []
+    for each in sorted(found, key=lambda each: (each.size, each is not best, each.error)):
+        if each is best:
+            rungs = [*(rung for rung in rungs if rung.error > best.error), best]
+        elif not rungs or (each.size > rungs[-1].size and each.error < rungs[-1].error):
+            rungs.append(each)
+    return rungs, next(at for at, rung in enumerate(rungs) if rung.error <= best.error + slack)
+
+
+def _limits(target: np.ndarray, error: float, search: Search) -> Span:
+    """The closer the fit, the further it is trusted beyond the outputs seen."""
+    low, high = float(target.min()), float(target.max())
+    room = (high - low) * min(0.03 / math.sqrt(error), 10)
+    low, high = rounded_outwards(low - room, high + room)
+    return max(low, search.limits[0]), min(high, search.limits[1])
+
+
+def find_equations(
+    rows: pd.DataFrame,
+    outputs: np.ndarray,
+    search: Search,
+    map: Callable[[Any, list[Job]], Iterable[list[_Found]]] = map,
+) -> list[Ladder]:
+    """A ladder for each column of `outputs` (n, k). Float columns of `rows` are numbers, and the others categories.
+
+    `map` may run the restarts in parallel.
     """
-    sample = np.sort(np.random.default_rng(0).permutation(len(rows))[:MAX_ROWS])
-    rows, outputs = rows.iloc[sample], outputs[sample]
-    factors = _screen(rows, outputs)
-    bank = _unit_columns(factors, rows)
-    plain = np.array([f.kind == "equals" or (f.kind == "power" and f.value == 1) for f in factors], dtype=bool)
-    bank[:, ~plain & (np.square(bank).max(axis=0) > max(MAX_LEVERAGE, 10 / len(rows)))] = 0
-    gram = bank.T @ bank
-    equations = []
-    for output in outputs.T:
-        centred = output - output.mean() if np.ptp(output) else np.zeros(len(output))
-        steps = _select(gram, bank.T @ centred, float(centred @ centred), np.where(plain, PLAIN_BONUS, 1))
-        equations.append([_fit([factors[i] for i in chosen], rows, output) for chosen in [[], *steps]])
-    return equations
-
-
-def r_squared(truth: np.ndarray, estimate: np.ndarray) -> float:
-    """1 - squared error / variance, pooled over columns. With no variance: 1 for an exact estimate, else 0."""
-    error, variance = np.square(truth - estimate).sum(), np.square(truth - truth.mean(axis=0)).sum()
-    return float(1 - error / variance) if np.ptp(truth, axis=0).any() else float(np.allclose(truth, estimate))
-
-
-def pick(equations: list[Equation], rows: pd.DataFrame, output: np.ndarray) -> int:
-    """The position of the shortest equation whose R² on these rows is within 0.01 of the best."""
-    fits = np.array([r_squared(output, equation(rows)) for equation in equations])
-    return int((fits >= fits.max() - 0.01).argmax())
+    inputs = inputs_of(rows)
+    count = int(np.clip(MAX_CELLS // max(len(inputs), 1), WALK_ROWS, MAX_ROWS))
+    some = np.random.default_rng(search.seed).permutation(len(rows))[:count]
+    values, jobs, chosen = read(inputs, rows.iloc[some]), list[Job](), list[list[int]]()
+    with _threads().limit(limits=1):
+        screen = Screen(values) if search.form == "any" else None
+        for number, target in enumerate(outputs[some].T):
+            used = screen(target / (_spread(target) or 1)) if screen else list(range(len(inputs)))
+            job = Job(search, [], values[used], [inputs[at].span for at in used], target.astype(np.float64))
+            jobs += [job._replace(seed=[search.seed, number, restart]) for restart in range(search.restarts)]
+            chosen.append(used)
+    results, ladders = iter(map(run_job, jobs)), []
+    for used, job, output in zip(chosen, jobs[:: search.restarts], outputs.T, strict=True):
+        rungs, pick = _rungs([each for _ in range(search.restarts) for each in next(results)], search.slack)
+        own = [inputs[at] for at in used]
+        equations = [Equation.of(r.terms, own, job.inputs, _limits(output, r.error, search)) for r in rungs]
+        if search.form == "powers":  # it has no scale of its own, so a limit would hide how far off it is
+            equations = [replace(equation, limits=None) for equation in equations]
+        ladders.append(Ladder(equations, pick, rungs[pick].score))
+    return ladders

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -23,6 +23,10 @@ class _Shard:
         return function(self._fetch(state[0]), *arguments)
 
 
+def _without_state(state: Any, function: Callable[[Any], Any], job: Any) -> Any:
+    return function(job)
+
+
 class Shards:
     def __init__(self, state: Any, actors: list[Any]) -> None:
         self._state = [ray.put(state)]  # in a list, or Ray would unpack it anew for every call
@@ -33,22 +37,29 @@ class Shards:
         count = len(self.actors) * math.ceil(len(rows) / (len(self.actors) * MAX_SHARD_ROWS))
         shards = np.array_split(np.arange(len(rows)), min(count, len(rows)))
         stored = [ray.put(value) for value in shared]
-        waiting = deque(enumerate(shards))
-        results: list[Any] = [None] * len(shards)
+        results = self._spread(function, len(shards), lambda at: (rows.take(shards[at]), *stored))
+        return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
+
+    def each(self, function: Callable[[Any], Any], jobs: Sequence[Any]) -> list[Any]:
+        """As the built-in `map`, for jobs that need no state."""
+        return self._spread(_without_state, len(jobs), lambda at: (function, jobs[at]))
+
+    def _spread(self, function: Callable[..., Any], count: int, arguments: Callable[[int], Any]) -> list[Any]:
+        waiting, results = deque(range(count)), dict[int, Any]()
         # A shard goes only to an actor that has answered, so one that never gets a CPU holds nothing up.
         calls: dict[Any, tuple[Any, int | None]] = {
             actor.__ray_ready__.options(max_task_retries=0).remote(): (actor, None)  # a retry prints a message
             for actor in self.actors
         }
-        while any(result is None for result in results):
+        while len(results) < count:
             (call,), _ = ray.wait(list(calls))
             actor, finished = calls.pop(call)
             if finished is not None:
                 results[finished] = ray.get(call)
             if waiting:
-                at, shard = waiting.popleft()
-                calls[actor.apply.remote(self._state, function, rows.take(shard), *stored)] = actor, at
-        return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
+                at = waiting.popleft()
+                calls[actor.apply.remote(self._state, function, *arguments(at))] = actor, at
+        return [results[at] for at in range(count)]
 
 
 @contextmanager

@@ -46,4 +46,25 @@ def _from_1(tree: Tree) -> Tree:
     return tree | {"trust": trust, "target": {"column": column, "classes": classes}, "model": model}
 
 
-MIGRATIONS: dict[int, Callable[[Tree], Tree]] = {1: _from_1}
+def _equation_from_2(old: Tree) -> Tree:
+    """Format 2 had a constant plus terms of one factor, each of which described its own column."""
+    inputs, terms, means = list[Tree](), list[Any]([[old["constant"], []]]), [old["constant"]]
+    for term in old["terms"]:
+        factor, kind = term["factor"], term["factor"]["kind"]
+        own = {"column": factor["column"], "kind": "number" if factor["domain"] else kind, "domain": factor["domain"]}
+        own |= {"level": factor["value"] if kind == "equals" else "", "mean": 0.0}  # only a shared term reads the mean
+        inputs += [own] * (own not in inputs)
+        plain = ["input", inputs.index(own), factor["value"] if kind == "power" else 1.0, 0.0]
+        terms.append(
+            [term["coefficient"], [["step", [[1.0, [plain]]], 1.0, factor["value"]] if kind == "above" else plain]]
+        )
+        means.append(term["coefficient"] * term["typical"])
+    return {"inputs": inputs, "terms": terms, "means": means, "limits": None}
+
+
+def _from_2(tree: Tree) -> Tree:
+    old = tree["explanation"]
+    return tree | {"explanation": old and old | {"equations": list(map(_equation_from_2, old["equations"]))}}
+
+
+MIGRATIONS: dict[int, Callable[[Tree], Tree]] = {1: _from_1, 2: _from_2}

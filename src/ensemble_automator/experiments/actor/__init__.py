@@ -1,0 +1,1 @@
+"""Trains the actor that orders the edits of the equation search."""
