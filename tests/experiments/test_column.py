@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from tables import customers
 
@@ -39,6 +40,14 @@ def test_a_small_table_is_cross_validated_so_that_noise_is_not_taken_for_a_fit(t
     frame = customers(40).assign(luck=np.random.default_rng(0).normal(size=40))
     assert explained(frame, tmp_path, target="luck", effort=0.05)[1]["r2"] < 0.1
     assert "no better than always" in " ".join(capsys.readouterr().out.split())
+
+
+def test_a_column_that_counts_is_used_and_a_row_that_outweighs_the_rest_is_named(tmp_path, capsys):
+    frame = pd.DataFrame({"x": np.arange(1, 241), "y": np.arange(1, 241) ** 2 / 2})
+    assert [r["equation"] for r in explained(frame, tmp_path, target="y")[0] if r["pick"]] == ["0.5 * x^2"]
+    frame.loc[5, "y"] = 1e9
+    explained(frame, tmp_path, target="y", out=tmp_path / "other", effort=0.02)
+    assert "Row 7 holds most" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

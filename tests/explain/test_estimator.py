@@ -1,4 +1,6 @@
 import pickle
+import re
+from decimal import Decimal
 from functools import cache
 
 import numpy as np
@@ -164,3 +166,30 @@ def test_bad_columns_are_named(rows, message):
 def test_text_where_numbers_were_is_named():
     with pytest.raises(InputError, match="'size' held numbers"):
         mixed().predict(ROWS.assign(size="big"))
+
+
+def test_whole_number_categories_match_with_or_without_blanks_among_them():
+    rows = pd.DataFrame({"g": pd.Categorical((X[:, 0] // 1.5).astype(int)), "a": X[:, 1]})
+    model, new = fitted(rows, 10 * (rows.g == 2) + rows.a), pd.DataFrame({"g": [2, 1, np.nan], "a": 2})
+    assert model.predict(new).tolist() == model.equation_(new).tolist() == [12, 2, 2]
+
+
+@pytest.mark.parametrize("convert", [float, Decimal, str])
+def test_numbers_in_a_column_of_objects_are_numbers(convert):
+    rows = pd.DataFrame({"a": pd.Series([pd.NA, *map(convert, X[1:, 0].tolist())], dtype=object)})
+    assert fitted(rows, 2 * X[:, 0], 0.05).score(rows, 2 * X[:, 0]) > 0.98
+
+
+def test_a_step_is_placed_and_rounded():
+    assert str(fitted(X, 5.0 * (X[:, 0] > 3.3) + X[:, 1], 0.5).equation_) == "5 * [x0 > 3.3] + x1"
+
+
+def test_few_rows_get_few_digits():
+    draw = np.random.default_rng(0)
+    rows = draw.normal(size=(30, 4))
+    assert not re.search(r"[1-9]{5}", str(fitted(rows, rows[:, 0] + draw.normal(0, 0.5, 30), 0.1).equation_))
+
+
+def test_columns_of_far_apart_scales_and_infinite_rows_break_nothing():
+    model = fitted(X * [1e80, 1e-80, 1], X[:, 0] * X[:, 1] + np.sin(X[:, 2]), 0.2)
+    assert "nan" not in " ".join(model.describe([[np.inf, 0, 1], [0, 0, 2]]))

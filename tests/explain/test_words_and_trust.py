@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -30,7 +31,7 @@ def equation(*terms):
             [(10, A), (-1, A._replace(power=2.0))],
             "As a goes from 0.5 to 9.5, y rises by 20.2 up to 5, then falls by 20.2.",
         ),
-        ([(-8, RURAL)], "Against area = any other, y is 8 lower where it is R."),
+        ([(-8, RURAL)], "By area, y is 8 lower for R than for the other rows."),
         ([(1, Factor("sin", alone(A, 3.0)))], "As a goes from 0.5 to 9.5, y rises and falls several times"),
     ],
 )
@@ -43,8 +44,8 @@ def test_a_product_is_said_to_depend_on_the_other_column_and_is_shared_between_t
     product = equation((3, A, B), (1, A))
     assert "depends on a" in describe(product, ROWS, "y")[0]
     effects, a, b = product.effects(ROWS), ROWS.a - ROWS.a.mean(), ROWS.b - ROWS.b.mean()
-    assert effects["b"] == pytest.approx(3 * b * (ROWS.a.mean() + a / 2))
-    assert np.ptp(product(ROWS) - sum(effects.values())) < 1e-9
+    assert effects["b"] == pytest.approx(3 * b * (ROWS.a.mean() + a / 2) - 1.5 * (a * b).mean())
+    assert sum(effects.values()) == pytest.approx(product(ROWS) - product(ROWS).mean())
 
 
 def test_reasons_name_the_strongest_columns_and_admit_their_limits():
@@ -69,6 +70,11 @@ def test_a_term_is_unstable_if_the_rows_do_not_need_it_or_a_twin_column_would_do
     assert shares["+ 0.1 * b"] < 0.4
     twin = ROWS.a + np.random.default_rng(2).normal(0, 0.3, 201)
     assert stability(own, ROWS.assign(twin=twin), target + 1.2 * (twin - ROWS.a).to_numpy())["2 * a"] < 0.7
+
+
+def test_a_term_that_takes_the_output_to_its_limits_is_stable():
+    own = replace(equation((-20,), (4, A)), limits=(0.0, 1.0))
+    assert stability(own, ROWS, (ROWS.a > 5.1).to_numpy(float)) == {"+ 4 * a": 1}
 
 
 def test_log_odds_are_bounded():

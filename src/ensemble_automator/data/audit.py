@@ -45,7 +45,7 @@ def named_id(name: str, cells: pd.Series) -> Omission | None:
     return repeating if text.nunique() > _MOST_CATEGORIES else None
 
 
-def unusable(name: str, values: pd.Series) -> Omission | None:
+def unusable(name: str, values: pd.Series, counters_are_ids: bool) -> Omission | None:
     """From a column's name and typed values."""
     values = values.dropna()
     distinct = values.nunique()
@@ -62,7 +62,7 @@ def unusable(name: str, values: pd.Series) -> Omission | None:
     is_fixed_width = len(f"{values.min():.0f}") == len(f"{values.max():.0f}")  # unlike a Reynolds number
     is_named = words[0] == "unnamed" or words == ["index"] or (is_loosely_named and (is_fixed_width or len(words) == 1))
     is_counter = distinct == len(values) and np.ptp(values) < 1.1 * distinct and not values.between(1800, 2100).all()
-    return _ID if (values % 1 == 0).all() and (is_named or is_counter) else None
+    return _ID if (values % 1 == 0).all() and (is_named or (is_counter and counters_are_ids)) else None
 
 
 def uninformative(values: pd.Series, target: np.ndarray, is_class: bool) -> Omission | None:

@@ -28,6 +28,7 @@ class Roles:
     keep: Sequence[str] = ()
     categorical: Sequence[str] = ()
     keep_case: bool | None = None
+    counters_are_ids: bool = True  # a column that counts 1, 2, 3 and is not named as an ID
 
 
 @dataclass(frozen=True)
@@ -244,7 +245,7 @@ def _read_feature(table: Table, name: str, roles: Roles) -> tuple[Column, pd.Ser
         if insisted or not name.startswith(UNNAMED):
             raise
         return Omission("it has no name and mixes text with numbers", is_id=True)
-    return (None if insisted else unusable(name, values)) or (column, values)
+    return (None if insisted else unusable(name, values, roles.counters_are_ids)) or (column, values)
 
 
 def _read_beside_model(table: Table, name: str, roles: Roles, given: Given) -> tuple[Column, pd.Series] | Omission:

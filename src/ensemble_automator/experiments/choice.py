@@ -4,14 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ensemble_automator.conformal import ConformalRegressor, certify
+from ensemble_automator.conformal import certify
 from ensemble_automator.conformal.calibration import Calibration, members, miss_rate, rows_needed
 from ensemble_automator.conformal.metrics import accuracy_by_rows_kept, of_truth, rival_score
 from ensemble_automator.conformal.scores import SCORES, NearestCentroid
-from ensemble_automator.conformal.venn_abers import Isotonic
 from ensemble_automator.data.dataset import Dataset
 from ensemble_automator.experiments.config import Settings
-from ensemble_automator.explain.fitting import compile_solver
 from ensemble_automator.models.difficulty import Difficulty
 from ensemble_automator.models.ensemble import Outputs
 from ensemble_automator.models.normal_scores import NormalScores
@@ -50,19 +48,6 @@ def calibration_units(data: Dataset) -> list[int]:
 def _centroids(features: np.ndarray, truth: np.ndarray, classes: int) -> NearestCentroid:
     # Numbers come as normal scores. Standardising the indicators as well would let a rare category outweigh everything.
     return NearestCentroid.from_rows(features, truth, classes, standardise=False)
-
-
-def warm_up(classes: int) -> None:
-    """Compiles the loops that follow the sweep, or loads them, so that a first run keeps to its time limit too."""
-    compile_solver()
-    if not classes:
-        ConformalRegressor().calibrate([0], [0], difficulty=[1]).predict_interval([0], 0.5, difficulty=[1])
-        return
-    even = np.full((1, classes), 1 / classes)
-    for score in (*SCORES.values(), _centroids(even, np.zeros(1, int), classes)):
-        score(even)
-    Calibration.of(even[0]).thresholds(0.5)
-    Isotonic.of([(even[0], even[0] > 0)]).bounds(even.T)
 
 
 def choose(data: Dataset, unseen: Outputs, config: Settings, out_of_fold: bool) -> Choice:

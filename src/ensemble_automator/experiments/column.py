@@ -17,7 +17,7 @@ from ensemble_automator.experiments.findings import percent
 from ensemble_automator.experiments.folder import check_unused, claim, write_json
 from ensemble_automator.experiments.plan import target_of
 from ensemble_automator.experiments.terminal import Terminal, short_path
-from ensemble_automator.explain.search import MAX_ROWS, UNLIMITED, Ladder, Search, find_equations, restarts_for
+from ensemble_automator.explain.search import MAX_ROWS, UNLIMITED, Ladder, Search, find_equations, restarts_for, spread
 from ensemble_automator.explain.smoothing import FEW_ROWS, fit_measured
 from ensemble_automator.models.encoding import Encoder
 
@@ -31,6 +31,7 @@ class Column:
     accounts: list[Account]
     metrics: dict[str, float]
     is_cross_validated: bool  # and so the equations' own scores are from rows that they were fitted to
+    outlier: object  # the row that outweighs all others together, if any
 
     @property
     def scored_on(self) -> str:
@@ -52,6 +53,10 @@ class Column:
         m, said = self.metrics, []
         if m.get("r2", 1) < 0.1 or m.get("accuracy", 1) <= m.get("accuracy_baseline", 0):
             said.append("The equation does little or no better than always giving the same answer.")
+        if self.data.target.column.kind == "number" and len(self.data.target.classes) > 2:
+            said.append("The column's few whole numbers were taken as classes. For a quantity, add --task regression.")
+        if self.outlier is not None:
+            said.append(f"Row {self.outlier} holds most of the column's variation and sways the equation. Check it.")
         if self.is_cross_validated:
             said.append("With so few rows, all were fitted. Each equation's own R² and stability flatter it.")
         if any(share < STABLE for account in self.accounts for share in account.stability.values()):
@@ -91,7 +96,9 @@ def _fit(data: Dataset, config: ExplainConfig, is_small: bool) -> Column:
     if classes:
         metrics["accuracy_baseline"] = float(np.mean(truth[tested] == np.bincount(truth[fitted]).argmax()))
     accounts = accounts_of(ladders, data.target, "probability", rows[fitted], rows[tested], outputs[tested])
-    return Column(data, accounts, metrics, is_small)
+    weights = np.square((truth - truth.mean()) / spread(truth))
+    outlier = rows.index[weights.argmax()] if not classes and weights.max() > len(truth) / 2 else None
+    return Column(data, accounts, metrics, is_small, outlier)
 
 
 def _write(folder: Path, column: Column) -> None:
@@ -111,7 +118,7 @@ def _read(file: Path, config: ExplainConfig) -> Dataset:
     options = ReadOptions(config.sheet, config.decimal, config.date_order)
     table = read_table(file, [config.target] if config.target else [], options)
     named = config.ignore, config.keep, config.categorical, config.keep_case
-    roles = Roles(target_of(table, config), config.task, None, None, *named)
+    roles = Roles(target_of(table, config), config.task, None, None, *named, counters_are_ids=False)
     data = prepare(table, roles, least_calibration=0, seed=config.seed)
     if data.target.classes and config.form == "powers":
         raise InputError(f"--form powers is for a quantity, and {data.schema.target!r} holds classes.")

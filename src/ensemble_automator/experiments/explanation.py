@@ -57,6 +57,7 @@ def explain(
     own = explanation(test.readable)
     explanation = replace(explanation, fidelity=r_squared(wanted, own))
     bound = float(Calibration.of(_strays(explanation, unseen), groups).thresholds(miss_rate(config.coverage)).item())
+    bound += 1e-9 * tolerance  # or rounding would put rows of an exact equation outside it
     measured = {
         **({"agreement": float(explanation.agrees(test.readable, test.values).mean())} if labels else {}),
         **({} if labels else {"within_5_percent_of_model": share_within(wanted, own)}),

@@ -14,7 +14,7 @@ import pandas as pd
 from ensemble_automator.data.dataset import Dataset, Rows
 from ensemble_automator.data.readers import Source
 from ensemble_automator.errors import InputWarning
-from ensemble_automator.experiments.choice import Choice, choose, warm_up
+from ensemble_automator.experiments.choice import Choice, choose
 from ensemble_automator.experiments.config import CalibrateConfig, Config, RunConfig, as_yaml
 from ensemble_automator.experiments.drift import follow
 from ensemble_automator.experiments.evaluation import evaluate
@@ -26,6 +26,7 @@ from ensemble_automator.experiments.results import Results
 from ensemble_automator.experiments.scoring import assess_test_rows, outputs_of, score_calibration_rows
 from ensemble_automator.experiments.standings import Standings
 from ensemble_automator.experiments.terminal import Terminal
+from ensemble_automator.experiments.warming import compiling
 from ensemble_automator.models.ensemble import Ensemble, Outputs
 from ensemble_automator.models.supplied import Supplied
 from ensemble_automator.platform.store import runs_link, tracking_uri, without_password
@@ -58,7 +59,7 @@ def calibrate(
 
 def _conduct(
     read: Callable[[], Plan[Config]],
-    experiment: Callable[[Plan[Config], Terminal, float], Results],
+    experiment: Callable[[Plan[Config], Terminal, float, Callable[[], object]], Results],
     started: float,
     dry_run: bool,
     quiet: bool,
@@ -72,10 +73,10 @@ def _conduct(
     if dry_run:
         terminal.say(f"\nNothing was trained or written. The settings:\n\n{config_yaml}")
         return None
-    with claim(plan.config.out, plan.name, config_yaml) as folder:
+    with claim(plan.config.out, plan.name, config_yaml) as folder, compiling(plan.data.target.task) as compiled:
         with terminal.stage("mlflow", "Open MLflow"):
             tracker = Tracker(tracking_uri(), plan.config.experiment)
-        results = experiment(plan, terminal, started)
+        results = experiment(plan, terminal, started, compiled)
         mlflow = _record(plan, results, folder, tracker, terminal, started)
     terminal.show_summary(results, folder, mlflow)
     return Run(folder)
@@ -87,7 +88,7 @@ def _closing_seconds(data: Dataset) -> float:
     return 9 + 0.06 * classes + 0.002 * width + 6e-5 * len(data.test) + 5e-8 * len(data.train) * width
 
 
-def _train(plan: Plan[RunConfig], terminal: Terminal, started: float) -> Results:
+def _train(plan: Plan[RunConfig], terminal: Terminal, started: float, compiled: Callable[[], object]) -> Results:
     data, config = plan.data, plan.config
     search, outputs = search_for(data, config)
     jobs = search.restarts * outputs
@@ -104,12 +105,12 @@ def _train(plan: Plan[RunConfig], terminal: Terminal, started: float) -> Results
             gpus = " with GPUs" if cluster.gpus_per_worker else ""
             terminal.detail(f"{cluster.workers} worker{'s' * (cluster.workers > 1)}{gpus} in {cluster.description}")
         with terminal.stage("sweep", "Sweep"):
-            warm_up(len(data.target.classes))
             closing = _closing_seconds(data) + (search.effort * outputs + 0.1 * jobs) / min(cluster.workers, jobs)
             deadline = config.time_limit and started + cluster.waited + config.time_limit - closing
             trained = train_on_table(data, config, cluster, deadline, lambda s: terminal.detail(s.progress))
             terminal.detail(f"{trained.standings.progress} ({trained.ending})")
         with terminal.stage("score", "Calibrate and test"):
+            compiled()
             actors = min(cluster.workers, max(2, len(data.test) // SHARD_ROWS, min(jobs, MOST_SEARCHERS)))
             shards = stack.enter_context(shard_actors(trained.model, actors))
             tested = _test(plan, choose(data, trained.out_of_fold, config, out_of_fold=True), shards.map)
@@ -120,7 +121,9 @@ def _train(plan: Plan[RunConfig], terminal: Terminal, started: float) -> Results
     return _conclude(plan, trained.model, trained.standings, tested, explained)
 
 
-def _take_as_given(plan: Plan[CalibrateConfig], terminal: Terminal, started: float) -> Results:
+def _take_as_given(
+    plan: Plan[CalibrateConfig], terminal: Terminal, started: float, compiled: Callable[[], object]
+) -> Results:
     data, model = plan.data, plan.model
     assert model
 
@@ -131,6 +134,7 @@ def _take_as_given(plan: Plan[CalibrateConfig], terminal: Terminal, started: flo
 
     with terminal.stage("score", "Calibrate and test"):
         tuning = outputs_of(model, data.train)
+        compiled()
         tested = _test(plan, choose(data, tuning, plan.config, out_of_fold=False), in_batches)
     explained = None
     if data.schema.features:

@@ -38,7 +38,7 @@ def _rungs(account: Account) -> Iterator[tuple[str, str]]:
     for equation, score in zip(account.ladder.equations[: account.ladder.pick + 1], account.scores, strict=False):
         if equation is account.equation or equation.size >= 1.25 * last + 1:
             last = equation.size
-            yield f"{'*' if equation is account.equation else ' '}{last:3}  {max(score, -99):8.4f}", str(equation)
+            yield f"{'*' if equation is account.equation else ' '}{last:3}  {max(score, -99):z8.4f}", str(equation)
 
 
 class Terminal:

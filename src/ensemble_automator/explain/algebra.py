@@ -1,6 +1,7 @@
 """Rewrites expressions: into their shortest plain form, and at one place."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 
 from ensemble_automator.explain.expression import Factor, Sum, Term, alone, evaluate, scaled
@@ -93,6 +94,16 @@ def replaced(terms: Sum, path: Path, new: Sum, is_sum: bool) -> Sum:
     else:
         factor = factors[place]._replace(argument=replaced(factors[place].inner, path[2:], new, is_sum))
     return (*terms[:at], Term(coefficient, (*factors[:place], factor, *factors[place + 1 :])), *terms[at + 1 :])
+
+
+def renumbered(terms: Sum, place: Callable[[int], int]) -> Sum:
+    """With each input at its new place."""
+
+    def moved(factor: Factor) -> Factor:
+        old = factor.argument
+        return factor._replace(argument=place(old) if isinstance(old, int) else renumbered(old, place))
+
+    return tuple(Term(coefficient, tuple(map(moved, factors))) for coefficient, factors in terms)
 
 
 def shape(terms: Sum) -> frozenset[frozenset[tuple[str, object, float]]]:

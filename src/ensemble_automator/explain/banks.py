@@ -172,7 +172,7 @@ class Banks:
             if positive:
                 yield from (Candidate(x, "sum", 1.0, y, ratio * times, -1.0) for times in (0.3, 1, 3))
                 squares = (Factor("input", i, 2.0),), (Factor("input", j, 2.0),)
-                yield from (Candidate(squares[0], "sum", 1.0, squares[1], ratio**2, p) for p in (0.5, -0.5, -1.0))
+                yield from (Candidate(squares[0], "sum", 1.0, squares[1], ratio * ratio, p) for p in (0.5, -0.5, -1.0))
             for gap in (
                 self._sample.box[i][0] - self._sample.box[j][1],
                 self._sample.box[j][0] - self._sample.box[i][1],

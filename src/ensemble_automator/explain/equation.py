@@ -7,15 +7,9 @@ import numpy as np
 import pandas as pd
 
 from ensemble_automator.explain import notation
+from ensemble_automator.explain.algebra import renumbered
 from ensemble_automator.explain.expression import Span, Sum, Term, evaluate, inputs_in, size
 from ensemble_automator.explain.inputs import Domain, Input, read
-
-
-def _renumbered(terms: Sum, used: list[int]) -> Sum:
-    return tuple(
-        Term(c, tuple(f._replace(argument=_renumbered(f.inner, used) or used.index(f.argument)) for f in factors))  # type: ignore[arg-type]
-        for c, factors in terms
-    )
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,7 +28,7 @@ class Equation:
         )
         used = inputs_in(ordered)
         means = [float((own[term] / len(own[term])).sum()) for term in ordered]
-        return cls([inputs[at] for at in used], _renumbered(ordered, used), means, limits)
+        return cls([inputs[at] for at in used], renumbered(ordered, used.index), means, limits)
 
     def __call__(self, rows: pd.DataFrame) -> np.ndarray:
         return self.at(read(self.inputs, rows))
@@ -55,7 +49,8 @@ class Equation:
         """By column, how far it moves each row from the average one.
 
         The columns of one term share it: they move from their means to the row's values one at a time, in one order
-        and in its reverse. For two columns these are the Shapley values.
+        and in its reverse. For two columns these are the Shapley values. They share equally the gap between
+        the term at their means and the term's mean, so the effects add up to the row's distance from the mean output.
         """
         values = read(self.inputs, rows)
         effects = {column: np.zeros(len(rows)) for column in self.columns}
@@ -66,13 +61,14 @@ class Equation:
             for order in (columns, columns[::-1]) if columns else ():
                 moved = [np.full(len(rows), each.mean) for each in self.inputs]
                 before = evaluate((term,), moved)
+                common = (before - mean) / len(columns)
                 for column in order:
                     moved = [
                         new if i.column == column else old
                         for i, old, new in zip(self.inputs, moved, values, strict=True)
                     ]
                     after = evaluate((term,), moved)
-                    effects[column] += (after - before) / 2
+                    effects[column] += (after - before + common) / 2
                     before = after
         return effects
 

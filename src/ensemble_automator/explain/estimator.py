@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from ensemble_automator.errors import InputError
 from ensemble_automator.explain.equation import Equation
+from ensemble_automator.explain.inputs import MAX_LEVELS, as_levels
 from ensemble_automator.explain.measures import r_squared, stability
 from ensemble_automator.explain.policies import POLICIES
 from ensemble_automator.explain.search import MAX_SIZE, Search, restarts_for
@@ -48,7 +49,7 @@ class EquationRegressor(RegressorMixin, BaseEstimator):
     Attributes
     ----------
     equation_
-        The pick. It prints as text, and is called on a DataFrame.
+        The pick. It prints as text, and its `domain` gives the ranges.
     equations_
         A row for each size: `size`, `r2` on the training rows, `equation`, `domain` and `pick`.
 
@@ -106,7 +107,7 @@ class EquationRegressor(RegressorMixin, BaseEstimator):
         if fitting:
             if not X.size:
                 raise InputError(f"X has {len(X)} rows and {X.shape[1]} columns, and needs at least one of each.")
-            self._is_number = {name: cells.dtype.kind in "biuf" for name, cells in columns.items()}
+            self._is_number = {name: _holds_numbers(cells) for name, cells in columns.items()}
         typed = {name: _typed(name, cells, self._is_number[name], fitting) for name, cells in columns.items()}
         return pd.DataFrame(typed, copy=False)
 
@@ -162,7 +163,10 @@ class EquationRegressor(RegressorMixin, BaseEstimator):
 
     def describe(self, X: Any, output: str = "the output", size: int | None = None) -> list[str]:
         """What the equation says about rows like these, in a sentence for each column."""
-        return describe(self.equation(size), self._rows(X, fitting=False), output)
+        equation, rows = self.equation(size), self._rows(X, fitting=False)
+        if len(rows) < 2:
+            raise InputError(f"An equation is described over many rows, and X has {len(rows)}.")
+        return describe(equation, rows, output)
 
     def stability(self, X: Any, y: Any, size: int | None = None) -> pd.Series:
         """By term, the share of resamples of these rows that keep it. Give rows that were not fitted."""
@@ -170,11 +174,20 @@ class EquationRegressor(RegressorMixin, BaseEstimator):
         return pd.Series(stability(equation, rows, self._target(y, rows)), dtype=float)
 
 
+def _holds_numbers(cells: pd.Series) -> bool:
+    """Numbers written as text count too, if there are too many different ones to be categories."""
+    if isinstance(cells.dtype, pd.CategoricalDtype) or cells.dtype.kind != "O":
+        return cells.dtype.kind in "biuf"
+    known = cells.dropna()
+    all_read = pd.to_numeric(known.astype(object), errors="coerce").notna().all()
+    return bool(all_read and (pd.api.types.infer_dtype(known) != "string" or known.nunique() > MAX_LEVELS))
+
+
 def _typed(name: str, cells: pd.Series, is_number: bool, fitting: bool) -> Any:
     if cells.dtype.kind in "mMc":
         raise InputError(f"The column {name!r} holds {cells.dtype}. Turn it into real numbers, such as days, or text.")
     if not is_number:
-        return cells.astype("str").array
+        return as_levels(cells).array
     try:
         values = cells.to_numpy(dtype=np.float64, na_value=np.nan)
     except (TypeError, ValueError):

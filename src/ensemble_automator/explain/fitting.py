@@ -11,6 +11,7 @@ import numpy as np
 from ensemble_automator.explain import solver
 from ensemble_automator.explain.algebra import SCALE_FREE, Path
 from ensemble_automator.explain.expression import Factor, Span, Sum, Term, size
+from ensemble_automator.explain.notation import shortest
 
 _KINDS = {name: code for code, name in enumerate(solver.KINDS)}
 EXACT = 1e-22  # an error this small a share of the variance is rounding
@@ -123,6 +124,22 @@ class Fit:
         leverage = np.einsum("ij,ij->j", self.basis[:-1], self.basis[:-1])
         misses = self.residual / np.maximum(1 - leverage, 0.05)
         return float(misses @ misses) / len(misses) + EXACT
+
+
+def with_steps_placed(fit: Fit) -> Fit:
+    """A step has no slope to follow, so its threshold is found by trying every gap between the rows."""
+    for node in np.flatnonzero(fit.nodes[:, solver.KIND] == solver.STEP):
+        x, pull = fit.work[solver.VALUE, node + 1], fit.work[solver.PULL, node]
+        order = np.argsort(x, kind="stable")
+        added = pull * (pull - 2 * (fit.residual + pull * fit.work[solver.VALUE, node]))  # to the error, by a 1
+        errors = np.where(np.diff(x[order]) > 0, -np.cumsum(added[order])[:-1], np.inf)
+        low, high = x[order[errors.argmin() :][:2]].tolist()
+        numbers = fit.numbers.copy()
+        numbers[node, 1] = shortest(low / 2 + high / 2, 0.499 * (high - low))
+        moved = Fit(fit.with_numbers(numbers), fit.sample, 2, near=fit)
+        fit = moved if moved.error <= fit.error * (1 + 1e-9) else fit
+        fit.sample.work += 60 + 0.1 * len(x)
+    return fit
 
 
 def _rebuilt(terms: Sum, numbers: Iterator[list[float]]) -> Sum:

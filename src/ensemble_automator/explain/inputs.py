@@ -34,6 +34,15 @@ def rounded_outwards(low: float, high: float) -> Span:
     return float(down(repr(low))), float(up(repr(high)))
 
 
+def as_levels(cells: pd.Series) -> pd.Series:
+    """Categories as text, in which 2.0 is 2: pandas makes floats of whole numbers that have a blank among them."""
+    if cells.dtype == "str":
+        return cells
+    codes, distinct = pd.factorize(cells)
+    levels = [number(float(value)) if isinstance(value, float | np.floating) else str(value) for value in distinct]
+    return pd.Series(pd.array(levels, dtype="str").take(codes, allow_fill=True), cells.index)
+
+
 @dataclass(frozen=True)
 class Domain:
     """A number is clipped to [low, high] before it is used, and a blank takes the value `blank`."""
@@ -61,7 +70,7 @@ class Input:
         cells = rows[self.column]
         if self.domain:
             return self.domain.hold(cells.to_numpy(dtype=np.float64))
-        return (cells.isna() if self.kind == "blank" else cells == self.level).to_numpy(dtype=np.float64)
+        return (cells.isna() if self.kind == "blank" else as_levels(cells) == self.level).to_numpy(dtype=np.float64)
 
     @property
     def span(self) -> Span:

@@ -55,13 +55,14 @@ def stability(equation: Equation, rows: pd.DataFrame, target: np.ndarray) -> dic
     values = read(equation.inputs, rows)
     named = {part: term for part, term in zip(equation.parts, equation.terms, strict=True) if term.factors}
     own = [evaluate((term,), values) for term in named.values()]
-    if equation.limits:  # where both are at a limit, no term is put to the test
-        output = equation.at(values)
-        tested = ~(np.isin(output, equation.limits) & (output == target))
-    else:
-        tested = np.ones(len(rows), bool)
-    if not named or tested.sum() < 2:
-        return dict.fromkeys(named, 0.0)
+    if not named:
+        return {}
+    # A row tests nothing if it stays beyond the limit that its target is at, whatever value any one term takes.
+    total, (low, high) = evaluate(equation.terms, values), equation.limits or (-np.inf, np.inf)
+    outputs = np.array([total, *(total - each + end for each in own for end in (each.min(), each.max()))])
+    tested = ~(((outputs.max(axis=0) <= low) & (target <= low)) | ((outputs.min(axis=0) >= high) & (target >= high)))
+    if len(np.unique(target[tested])) < 2:
+        tested[:] = True
     stand_ins, rivals, owners = _stand_ins(equation, values, rows), [], []
     for number, term in enumerate(named.values()):
         for at in inputs_in((term,)):

@@ -17,6 +17,12 @@ def significant(value: float, digits: int) -> float:
     return float(f"{value:.{digits}g}")
 
 
+def shortest(value: float, slack: float) -> float:
+    """The number with the fewest digits within `slack` of the value."""
+    options = (significant(value, digits) for digits in range(1, 17))
+    return next((short for short in options if abs(short - value) <= slack), float(value))
+
+
 def amount(value: float, digits: int) -> str:
     return f"{value:.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
 

@@ -10,14 +10,15 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import ThreadpoolController
 
-from ensemble_automator.explain.algebra import tidy
+from ensemble_automator.explain.algebra import renumbered, tidy
 from ensemble_automator.explain.equation import Equation
 from ensemble_automator.explain.expression import Span, Sum, Term, evaluate, is_finite, size
-from ensemble_automator.explain.fitting import EXACT, Fit, Sample, with_constant
+from ensemble_automator.explain.fitting import EXACT, Fit, Sample, with_constant, with_steps_placed
 from ensemble_automator.explain.inputs import inputs_of, read, rounded_outwards
 from ensemble_automator.explain.policies import POLICIES
 from ensemble_automator.explain.powers import search_powers
 from ensemble_automator.explain.screening import Screen
+from ensemble_automator.explain.sharing import SharedTerms
 from ensemble_automator.explain.simplifying import pruned, rounded
 from ensemble_automator.explain.walk import NODE_COST, STEPS, Walk
 
@@ -72,9 +73,15 @@ class _Found(NamedTuple):
     terms: Sum
 
 
-def _spread(values: np.ndarray) -> float:
+def spread(values: np.ndarray) -> float:
     peak = float(np.abs(values).max()) or 1.0
     return float((values / peak).std()) * peak
+
+
+def _sample(inputs: np.ndarray, target: np.ndarray, box: list[Span], search: Search) -> tuple[Sample, float]:
+    """With the target in units of its spread, and that unit."""
+    unit = spread(target)
+    return Sample(inputs, target / unit, box, (search.limits[0] / unit, search.limits[1] / unit)), unit
 
 
 def _walked(job: Job, whole: Sample, budget: float, rng: np.random.Generator) -> list[Sum]:
@@ -95,7 +102,7 @@ def _finished(terms: Sum, sample: Sample, unit: float) -> _Found | None:
     cost = max(NODE_COST / len(sample.target), LEAST_GAIN)
     start = Fit(terms, sample, 0)
     fit = Fit(terms, sample, 3 * STEPS, near=start)
-    options = [start, fit] if fit.error < math.inf else []
+    options = [start, fit := with_steps_placed(fit)] if fit.error < math.inf else []
     if options and (shorter := pruned(fit, cost)):
         options.append(Fit(with_constant(tidy(shorter)), sample, STEPS, near=fit))
     tidied = (Fit(with_constant(tidy(each.terms, rescale=True)), sample, 0, near=each) for each in options)
@@ -116,7 +123,7 @@ def _threads() -> ThreadpoolController:
 def run_job(job: Job) -> list[_Found]:
     """One restart. Its result does not depend on where it runs."""
     search, rng = job.search, np.random.default_rng(job.seed)
-    budget, unit = EFFORT * search.effort / search.restarts, _spread(job.target)
+    budget, unit = EFFORT * search.effort / search.restarts, spread(job.target)
     # The matrices are small, so more threads would only wait for each other.
     with np.errstate(all="ignore"), _threads().limit(limits=1):
         if search.form == "powers" and job.box:
@@ -126,7 +133,7 @@ def run_job(job: Job) -> list[_Found]:
             return [_Found(size(s), error, math.log(error), s) for s, error in zip(sums, errors, strict=True)]
         if not np.ptp(job.target):
             return [_Found(1, EXACT, math.log(EXACT), (Term(float(job.target[0])),))]
-        sample = Sample(job.inputs, job.target / unit, job.box, (search.limits[0] / unit, search.limits[1] / unit))
+        sample, unit = _sample(job.inputs, job.target, job.box, search)
         expressions = _walked(job, sample, budget, rng) if job.box else [(Term(0.0),)]
         found = (_finished(terms, sample, unit) for terms in expressions if size(terms) <= search.max_size + 4)
         return [each for each in found if each and each.size <= search.max_size]
@@ -168,15 +175,20 @@ def find_equations(
     with _threads().limit(limits=1):
         screen = Screen(values) if search.form == "any" else None
         for number, target in enumerate(outputs[some].T):
-            used = screen(target / (_spread(target) or 1)) if screen else list(range(len(inputs)))
+            used = screen(target / (spread(target) or 1)) if screen else list(range(len(inputs)))
             job = Job(search, [], values[used], [inputs[at].span for at in used], target.astype(np.float64))
             jobs += [job._replace(seed=[search.seed, number, restart]) for restart in range(search.restarts)]
             chosen.append(used)
-    results, ladders = iter(map(run_job, jobs)), []
-    for used, job, output in zip(chosen, jobs[:: search.restarts], outputs.T, strict=True):
+    results, ladders, shared = iter(map(run_job, jobs)), [], SharedTerms()
+    for used, output in zip(chosen, outputs.T, strict=True):
         rungs, pick = _rungs([each for _ in range(search.restarts) for each in next(results)], search.slack)
-        own = [inputs[at] for at in used]
-        equations = [Equation.of(r.terms, own, job.inputs, _limits(output, r.error, search)) for r in rungs]
+        sums = [renumbered(rung.terms, used.__getitem__) for rung in rungs]
+        if len(chosen) > 1 and np.ptp(output[some]):
+            with np.errstate(all="ignore"):
+                sample, unit = _sample(values, output[some], [each.span for each in inputs], search)
+                sums[pick] = shared.adopt(tidy(sums[pick]), sample, unit)
+        limits = (_limits(output, rung.error, search) for rung in rungs)
+        equations = [Equation.of(terms, inputs, values, own) for terms, own in zip(sums, limits, strict=True)]
         if search.form == "powers":  # it has no scale of its own, so a limit would hide how far off it is
             equations = [replace(equation, limits=None) for equation in equations]
         ladders.append(Ladder(equations, pick, rungs[pick].score))

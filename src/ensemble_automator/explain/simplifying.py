@@ -8,7 +8,7 @@ from ensemble_automator.explain import solver
 from ensemble_automator.explain.algebra import tidy
 from ensemble_automator.explain.expression import Sum, Term, is_finite, scaled
 from ensemble_automator.explain.fitting import Fit
-from ensemble_automator.explain.notation import significant
+from ensemble_automator.explain.notation import shortest, significant
 
 ROUNDING = 0.7  # standard errors by which a number may move to lose a digit
 SAVING = 2.5  # and to become a 0 or a 1 that need not be written
@@ -64,9 +64,8 @@ def pruned(fit: Fit, node_cost: float, excess: float = 0, excess_cost: float = 0
     return fit.with_numbers(numbers)
 
 
-def _shortest(value: float, slack: float) -> float:
-    options = (significant(value, digits) for digits in range(1, 17))
-    return next((short for short in options if abs(short - value) <= slack), float(value))
+def _variance(fit: Fit) -> float:
+    return fit.error * max(1, LEAST_LOSS * len(fit.sample.target))
 
 
 def _estimates(fit: Fit, count: int, variance: float) -> tuple[_Estimates, np.ndarray, np.ndarray]:
@@ -91,30 +90,39 @@ def _rounded_inside(fit: Fit, variance: float) -> Sum:
     for at in range(fit.outer, fit.slots):
         value, doubt = now.values[at], now.doubt(at)
         is_unit = fit.nodes[nodes[at], solver.KIND] == solver.TERM and abs(abs(value) - 1) <= min(SAVING * doubt, 0.2)
-        now.pin(at, np.sign(value) if is_unit else _shortest(value, min(ROUNDING * doubt, 0.1 * abs(value))))
+        now.pin(at, np.sign(value) if is_unit else shortest(value, min(ROUNDING * doubt, 0.1 * abs(value))))
     numbers = fit.numbers.copy()
     numbers[nodes, which] = now.values
     return fit.with_numbers(numbers)
 
 
-def _rounded_outside(fit: Fit, variance: float, unit: float) -> Sum:
-    now, short = _estimates(fit, fit.outer, variance)[0], [0.0] * fit.outer
+def rounded_outside(fit: Fit, unit: float) -> Sum:
+    """The expression times `unit`, with its outer coefficients rounded."""
+    now, short = _estimates(fit, fit.outer, _variance(fit))[0], [0.0] * fit.outer
     for at in np.flatnonzero(now.loose)[::-1].tolist():
         value, doubt = now.values[at] * unit, now.doubt(at) * unit
         is_unit = at and abs(value - 1) <= min(SAVING * doubt, 0.2)
-        short[at] = 1.0 if is_unit else _shortest(value, ROUNDING * doubt)
+        short[at] = 1.0 if is_unit else shortest(value, ROUNDING * doubt)
         now.pin(at, short[at] / unit)
     return tuple(Term(value, term.factors) for value, term in zip(short, fit.terms, strict=True))
 
 
+def _if_as_good(inside: Fit, fit: Fit, unit: float) -> Sum | None:
+    if (inside.error - fit.error) * len(fit.sample.target) <= _variance(fit) * (4 + fit.slots - fit.outer):
+        terms = tidy(rounded_outside(inside, unit)) or (Term(0.0),)
+        return terms if is_finite(terms, fit.sample.box) else None
+    return None
+
+
 def rounded(fit: Fit, unit: float) -> Sum:
     """The expression times `unit`, with the fewest digits that fit all but as well."""
-    rows = len(fit.sample.target)
-    variance = fit.error * max(1, LEAST_LOSS * rows)
     for share in (1, 1e-2, 1e-4):  # the covariance is exact for the outer numbers only
-        inside = Fit(_rounded_inside(fit, variance * share), fit.sample, 0, near=fit)
-        if (inside.error - fit.error) * rows <= variance * (4 + fit.slots - fit.outer):
-            terms = tidy(_rounded_outside(inside, variance, unit))
-            if is_finite(terms, fit.sample.box):
-                return terms
+        inside = Fit(_rounded_inside(fit, _variance(fit) * share), fit.sample, 0, near=fit)
+        if terms := _if_as_good(inside, fit, unit):
+            return terms
+    for digits in range(3, 16):  # it is no guide at all to a curve as steep as a step
+        numbers = np.vectorize(significant)(fit.numbers, digits)
+        inside = Fit(fit.with_numbers(numbers), fit.sample, 0, near=fit)
+        if terms := _if_as_good(inside, fit, unit):
+            return terms
     return scaled(fit.terms, unit)

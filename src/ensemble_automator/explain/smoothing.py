@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 
 from ensemble_automator.explain.inputs import inputs_of, read
-from ensemble_automator.explain.search import Ladder, Search, find_equations
+from ensemble_automator.explain.search import Ladder, Search, find_equations, spread
 
 FEW_ROWS = 200
 ROWS_FOR_EACH_INPUT = 15
 MADE_ROWS = 600
-LUCK = 12.0  # in rows * log(error): what a search gains on noise alone, by trying so many expressions
+# In rows * log(error), a search must beat the ridge model by LUCK / rows - ALLOWANCE: the fewer the rows, the luckier
+# the best of so many expressions, while with more its cost for each node is more than enough.
+LUCK, ALLOWANCE = 2_000, 30
+BLUR = 0.3  # of the ridge model's error, added as noise, so that no term or digit is kept that the rows cannot support
 
 
 def mixed_rows(
@@ -56,9 +59,10 @@ def fit_measured(rows: pd.DataFrame, target: np.ndarray, search: Search, map: An
     (direct,) = find_equations(rows, target[:, None], replace(search, effort=0.6 * search.effort), map)
     rows = rows.loc[:, ~rows.T.duplicated()]  # a ridge model would split one effect between twins
     ridge, error = _ridge(rows, target)
-    if direct.score + LUCK / count < np.log(error + 1e-22):
+    if direct.score + (LUCK / count - ALLOWANCE) / count < np.log(error + 1e-22):
         return direct
-    made = pd.concat([rows, mixed_rows(rows, MADE_ROWS, 0.15, np.random.default_rng(search.seed))])
-    values = ridge(made).clip(*search.limits)
-    imitation = replace(search, effort=0.4 * search.effort, trigonometry=False, slack=0.02 * min(error, 1))
+    rng = np.random.default_rng(search.seed)
+    made = pd.concat([rows, mixed_rows(rows, MADE_ROWS, 0.15, rng)])
+    values = (ridge(made) + rng.normal(0, np.sqrt(BLUR * error) * spread(target), len(made))).clip(*search.limits)
+    imitation = replace(search, effort=0.4 * search.effort, trigonometry=False)
     return find_equations(made, values[:, None], imitation, map)[0]

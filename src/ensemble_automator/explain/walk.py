@@ -12,7 +12,7 @@ from ensemble_automator.explain.algebra import shape, tidy
 from ensemble_automator.explain.banks import Banks
 from ensemble_automator.explain.edits import EDITS, MOST_POWER, Kind, Site, kinds_of
 from ensemble_automator.explain.expression import Factor, Sum, Term, is_finite, size
-from ensemble_automator.explain.fitting import EXACT, Fit, Sample, with_constant
+from ensemble_automator.explain.fitting import EXACT, Fit, Sample, with_constant, with_steps_placed
 from ensemble_automator.explain.simplifying import pruned
 
 NODE_COST = 3.0  # what a unit of complexity must earn, in rows * log(error)
@@ -34,10 +34,8 @@ _SITES = [edit.sites for edit in EDITS]
 ALLOWED = np.array([[bool(kind & sites) for sites in _SITES] for kind in Kind])  # (kinds, actions)
 _ROW = {kind: row for row, kind in enumerate(Kind)}
 _NOTHING = (Term(0.0),)
-_SHORTENING = [
-    ACTIONS.index(name)
-    for name in ("straighten", "gather", "freeze", "unwrap", "round", "swap powers", "replace pairs")
-]
+_SHORTER = "straighten", "gather", "freeze", "unwrap", "round", "replace knots", "replace curves", "replace pairs"
+_SHORTENING = [ACTIONS.index(name) for name in (*_SHORTER, "replace powers", "refactor decays", "swap powers")]
 _SHAKES = [at for at, name in enumerate(ACTIONS) if name in ("drop", "freeze", "unwrap")]
 _JUMPS = [at for at, name in enumerate(ACTIONS) if name.split()[0] in ("bend", "recast", "invert", "gather", "expand")]
 
@@ -136,6 +134,7 @@ class Walk:
             fit = Fit(terms, self.sample, STEPS, goal := math.exp(min(margin, 9)), now)
             if not fit.error < goal:
                 return None
+            fit = with_steps_placed(fit)
             if rival and (shorter := pruned(fit, cost, nodes - self.max_size, SPARE_COST)):
                 refit = Fit(with_constant(tidy(shorter)), self.sample, STEPS, near=fit)
                 fit = min(fit, refit, key=self._rough_standing)

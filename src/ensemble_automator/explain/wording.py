@@ -36,9 +36,10 @@ class Effect:
 def _effect(equation: Equation, column: str, cells: pd.Series, values: np.ndarray) -> Effect:
     own = {at: each for at, each in enumerate(equation.inputs) if each.column == column}
     has_blank = any(each.kind == "blank" for each in own.values())
-    if cells.dtype.kind == "f" and cells.notna().any():
-        grid = np.unique(np.quantile(cells.dropna(), np.linspace(0.05, 0.95, POINTS), method="nearest"))
-        points: np.ndarray | list[str] = grid if len(grid) > 1 else np.unique([cells.min(), cells.max()])
+    if cells.dtype.kind == "f" and (domain := equation.domains.get(column)):
+        known = domain.hold(cells.dropna().to_numpy() if cells.nunique() > 1 else np.array([-np.inf, np.inf]))
+        grid = np.unique(np.quantile(known, np.linspace(0.05, 0.95, POINTS), method="nearest"))
+        points: np.ndarray | list[str] = grid if len(grid) > 1 else np.unique([known.min(), known.max()])
         settings = pd.DataFrame({column: [*points, np.nan]})
     else:
         levels = [each.level for each in own.values() if each.kind == "equals"]
@@ -97,10 +98,9 @@ def _gap(change: float) -> str:
 
 def _about_category(effect: Effect, output: str) -> str:
     *named, last = effect.values
-    gaps = [
-        f"{_gap(y - effect.outputs[-1])} where it is {level}" for level, y in zip(named, effect.outputs, strict=False)
-    ]
-    return f"Against {effect.column} = {last}, {output} is {', and '.join(gaps)}"
+    gaps = [f"{_gap(y - effect.outputs[-1])} for {level}" for level, y in zip(named, effect.outputs, strict=False)]
+    base = "the other rows" if last == OTHERS else last
+    return f"By {effect.column}, {output} is {', and '.join(gaps)} than for {base}"
 
 
 def sentence(effect: Effect, output: str) -> str:
