@@ -133,6 +133,7 @@ def shipped_weights() -> dict[str, np.ndarray]:
 
 class Learned:
     caution, patience = 12.0, 30
+    sharpness = 1.4  # of the logits: training keeps them flatter than is best, so as to explore
 
     def __init__(self, weights: dict[str, np.ndarray] | None = None) -> None:
         self.weights = weights or shipped_weights()
@@ -141,7 +142,8 @@ class Learned:
         """The features of the sites and the actions, and the order drawn."""
         sites, actions = site_features(walk), action_features(walk)
         walk.sample.work += 550 + 0.012 * walk.state.fit.work[0].size
-        return sites, actions, drawn(actor_logits(self.weights, sites, actions), walk.allowed, self.patience, walk.rng)
+        logits = self.sharpness * actor_logits(self.weights, sites, actions)
+        return sites, actions, drawn(logits, walk.allowed, self.patience, walk.rng)
 
     def order(self, walk: Walk) -> Iterator[tuple[int, int]]:
         return pairs(self.choose(walk)[-1])

@@ -34,6 +34,8 @@ class Step:
 
 
 class _Episode(Learned):
+    sharpness = 1.0
+
     def __init__(self, weights: dict[str, np.ndarray], seed: list[int]) -> None:
         super().__init__(weights)
         rng = np.random.default_rng(seed)
