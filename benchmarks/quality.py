@@ -22,7 +22,15 @@ TABLES = [
     ("power_plant/power_plant.csv", "EP", [0], {}),
 ]
 SHOWN = ["accuracy", "accuracy_confident_half", "accuracy_confident_half_centroid", "r2", "coverage", "set_size"]
-SHOWN += ["interval_width", "fidelity", "certified", "accepted_share", "accuracy_accepted"]
+SHOWN += [
+    "interval_width",
+    "fidelity",
+    "equation_r2",
+    "equation_bound_coverage",
+    "certified",
+    "accepted_share",
+    "accuracy_accepted",
+]
 
 
 def measure(path, target, seed, settings):
