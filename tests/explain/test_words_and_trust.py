@@ -42,7 +42,11 @@ def test_sentences_give_each_columns_effect_in_its_units(terms, said):
 
 def test_a_product_is_said_to_depend_on_the_other_column_and_is_shared_between_them():
     product = equation((3, A, B), (1, A))
-    assert "depends on a" in describe(product, ROWS, "y")[0]
+    assert describe(product, ROWS, "y")[0].endswith("depends on a.")
+    bracket = equation((1, B, Factor("sum", (*alone(A), *alone(RURAL, 5.0)))))
+    assert [said.split("depends on ")[1] for said in describe(bracket, ROWS, "y") if said.startswith("By area")] == [
+        "b."
+    ]
     effects, a, b = product.effects(ROWS), ROWS.a - ROWS.a.mean(), ROWS.b - ROWS.b.mean()
     assert effects["b"] == pytest.approx(3 * b * (ROWS.a.mean() + a / 2) - 1.5 * (a * b).mean())
     assert sum(effects.values()) == pytest.approx(product(ROWS) - product(ROWS).mean())

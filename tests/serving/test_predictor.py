@@ -105,7 +105,11 @@ def test_every_released_format_still_opens(folder):
     answers = ea.load(folder).predict(rows.reset_index(), details=True)
     if "set" in answers:
         answers["set"] = answers["set"].map(json.dumps)
+    said, stored = (table.pop("reason").str for table in (answers, expected))
     pd.testing.assert_frame_equal(answers, expected.iloc[:, 1:].drop(columns=ea.load(folder).schema.target))
+    amounts = r"(?:adds|subtracts) ([\d.]+)"  # of three digits, so a tie such as 64.35 may be rounded either way
+    assert list(said.replace(amounts, "", regex=True)) == list(stored.replace(amounts, "", regex=True))
+    np.testing.assert_allclose(*(text.extractall(amounts).astype(float) for text in (said, stored)), rtol=2e-3)
     online = ea.load(folder).online()
     online.update(rows)
     assert online.level.rows == len(rows)

@@ -281,8 +281,13 @@ def _unwrap(site: Site) -> Proposals:
 
 
 def _straighten(site: Site) -> Proposals:
-    """A function gives way to the nearest straight line in its argument."""
+    """A function gives way to the nearest straight line in its argument, or a steep tanh to a step."""
     x, weights = site.fit.work[VALUE, site.node + 1], site.pull**2 / (site.pull @ site.pull)
+    function, (offset, *rest), power, _ = site.part
+    if (function, power, len(rest)) == ("tanh", 1, 1) and not offset.factors and np.mean(np.abs(x) > 3) > 0.95:
+        slope, factors = rest[0]
+        step, sign = Factor("step", (Term(1.0, factors),), 1.0, -offset.coefficient / slope), math.copysign(1, slope)
+        yield site.put((Term(-sign), Term(2 * sign, (step,))))
     middle = float(weights @ x)
     slope = float(weights * (x - middle) @ site.values / (weights @ (x - middle) ** 2))
     yield site.put((Term(float(weights @ site.values) - slope * middle), *scaled(site.part.argument, slope)))

@@ -33,6 +33,19 @@ class Effect:
         return float(np.ptp([*self.outputs, *([] if self.blank is None else [self.blank])]))
 
 
+def _partners(equation: Equation, column: str, ends: np.ndarray) -> list[str]:
+    """The columns that do most to change the effect between the column's two `ends` (inputs, 2, rows)."""
+
+    def gaps(values: np.ndarray) -> np.ndarray:
+        return equation.at(values[:, 1]) - equation.at(values[:, 0])
+
+    changes = {}
+    for other in equation.columns:
+        is_other = np.array([each.column == other != column for each in equation.inputs])[:, None, None]
+        changes[other] = np.abs(gaps(np.where(is_other, ends[:, :, ::-1], ends)) - gaps(ends)).mean()
+    return [other for other, change in changes.items() if change > _DEPENDS * max(changes.values())]
+
+
 def _effect(equation: Equation, column: str, cells: pd.Series, values: np.ndarray) -> Effect:
     own = {at: each for at, each in enumerate(equation.inputs) if each.column == column}
     has_blank = any(each.kind == "blank" for each in own.values())
@@ -52,10 +65,10 @@ def _effect(equation: Equation, column: str, cells: pd.Series, values: np.ndarra
     curves = equation.at(spread).reshape(len(settings), -1)
     mean, centred = curves.mean(axis=1), curves[:-1] - curves[:-1].mean(axis=0)
     low, high = np.quantile(centred, [0.1, 0.9], axis=1) + mean[:-1].mean()
-    together = [equation.columns_of((term,)) for term in equation.terms]
-    partners = dict.fromkeys(other for columns in together if column in columns for other in columns if other != column)
+    ends = spread.reshape(len(spread), len(settings), -1)[:, [mean[:-1].argmin(), mean[:-1].argmax()]]
     depends = (high - low).max() > _DEPENDS * np.ptp(mean[:-1])
-    return Effect(column, points, mean[:-1], low, high, mean[-1] if has_blank else None, list(partners) * bool(depends))
+    partners = _partners(equation, column, ends) if depends else []
+    return Effect(column, points, mean[:-1], low, high, mean[-1] if has_blank else None, partners)
 
 
 def effects(equation: Equation, rows: pd.DataFrame) -> list[Effect]:
