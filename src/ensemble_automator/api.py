@@ -24,8 +24,9 @@ def run(
 ) -> "Run | None":
     """Train, calibrate, explain and log a model of `target`.
 
-    `source` is a DataFrame, a CSV, TSV, Parquet or Excel file, a YAML config, or "demo". `settings` are the options of
-    `automator run` with underscores: test, groups, time, ignore, coverage, time_limit, trials, seed, out and so on.
+    `source` is a DataFrame, a CSV, TSV, Parquet or Excel file, "gym:ENV_ID", a YAML config, "demo" or "lunar-lander".
+    `settings` are the options of `automator run` with underscores: test, groups, time, ignore, coverage, time_limit,
+    trials, seed, out and so on. An environment takes no target, and its `expert` may be a function.
     `dry_run` only reads and checks, and returns None. `quiet` prints nothing. A mistake raises InputError.
     """
     started = time.time()

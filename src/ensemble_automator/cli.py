@@ -21,7 +21,7 @@ from ensemble_automator.platform.signals import stop_signals
 
 app = App(
     name="automator",
-    help="Train a model on a table, say how far each prediction can be trusted, and explain it.",
+    help="Train a model on a table or an environment, say how far each prediction can be trusted, and explain it.",
     default_parameter=Parameter(negative_iterable=()),
     help_format="plaintext",  # Markdown would add a fifth to the time that --help takes
 )
@@ -42,7 +42,7 @@ def run(
     Parameters
     ----------
     source
-        A CSV, TSV, Parquet or Excel file, a YAML config, or demo.
+        A CSV, TSV, Parquet or Excel file, gym:ENV_ID, a YAML config, demo or lunar-lander.
     dry_run
         Read and check everything, print the settings, and stop.
     quiet

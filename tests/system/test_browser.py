@@ -5,20 +5,11 @@ import subprocess
 import numpy as np
 import pytest
 from commands import AUTOMATOR, plain_environment
+from pages import opened
 from playwright.sync_api import expect
 from tables import customers
 
 import ensemble_automator as ea
-
-
-def opened(browser, run, width=900):
-    page, trouble = browser.new_page(viewport={"width": width, "height": 900}), []
-    address = (run.path / "report.html").as_uri()
-    page.on("request", lambda request: request.url != address and trouble.append(request.url))
-    page.on("console", lambda message: trouble.append(message.text))
-    page.goto(address)
-    assert trouble == []
-    return page
 
 
 @pytest.mark.parametrize(("fixture", "figures"), [("classified", 5), ("regressed", 4)])

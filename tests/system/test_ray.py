@@ -39,12 +39,39 @@ def isolated(tmp_path, scratch):
     return run
 
 
+def quietly(isolated, *arguments):
+    seen = json.loads(isolated("watch_network.py", *arguments))
+    assert seen["counter_works"]
+    assert (seen["packets"], seen["proxied"], seen["left"]) == (0, [], [])
+    assert set(seen["listening"]) <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+    return seen
+
+
+def test_lunar_lander_is_solved_quietly(isolated, tmp_path, scratch):
+    run = quietly(isolated, "run", "lunar-lander", "--trials", "3", "--out", "run")
+    assert (run["status"], run["stderr"]) == (0, "")
+    metrics = json.loads((tmp_path / "run" / "metrics.json").read_text())
+    assert metrics["expert_return"] >= 200
+    assert metrics["coverage"] > 0.87
+    assert not list(scratch.iterdir())
+    assert {path.name for path in (tmp_path / "home").iterdir()} <= {".cache", ".config"}
+
+
+def test_an_environment_in_the_user_s_script_reaches_remote_runners_and_shards(tmp_path):
+    script = (SUPPORT / "worlds.py").read_text().replace("worlds:", "__main__:") + (
+        "import ensemble_automator as ea\n"
+        "settings = dict(reward_threshold=900, stages=[0.5], equation_effort=0.1, env_runners=1, workers=1)\n"
+        "print(ea.run('gym:Corridor-v0', expert=walk, quiet=True, **settings).metrics['expert_return'])"
+    )
+    (tmp_path / "script.py").write_text(script)
+    environment = plain_environment(RAY_ADDRESS="local")
+    done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.stderr == ""
+    assert float(done.stdout) > 900
+
+
 def test_a_default_run_and_the_ui_are_quiet(isolated, tmp_path, scratch):
-    run, ui = (json.loads(isolated("watch_network.py", *arguments)) for arguments in (["run", "demo"], ["ui"]))
-    for seen in (run, ui):
-        assert seen["counter_works"]
-        assert (seen["packets"], seen["proxied"], seen["left"]) == (0, [], [])
-        assert set(seen["listening"]) <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+    run, ui = quietly(isolated, "run", "demo"), quietly(isolated, "ui")
     assert (run["status"], run["stderr"], ui["page"], ui["stderr"]) == (0, "", 200, "Stopped.\n")
     assert run["processes"] >= 4
     summary = run["stdout"][run["stdout"].index("Results on") :]

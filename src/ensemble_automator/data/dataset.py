@@ -75,6 +75,11 @@ class Dataset:
     split_by: str
     notes: list[str]
     time_column: str | None = None
+    class_names: list[str] | None = None  # what readers call the classes, where labels are only codes
+
+    @property
+    def named_target(self) -> Target:
+        return replace(self.target, classes=list(self.class_names)) if self.class_names else self.target
 
     @property
     def is_own_model(self) -> bool:

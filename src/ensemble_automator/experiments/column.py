@@ -13,10 +13,10 @@ from ensemble_automator.data.table import ReadOptions
 from ensemble_automator.errors import InputError
 from ensemble_automator.experiments.accounts import STABLE, Account, accounts_of, against_labels
 from ensemble_automator.experiments.config import ExplainConfig, as_yaml
-from ensemble_automator.experiments.findings import percent
+from ensemble_automator.experiments.finding import percent
 from ensemble_automator.experiments.folder import check_unused, claim, write_json
 from ensemble_automator.experiments.plan import target_of
-from ensemble_automator.experiments.terminal import Terminal, short_path
+from ensemble_automator.experiments.terminal import Terminal, data_facts, short_path
 from ensemble_automator.explain.search import MAX_ROWS, UNLIMITED, Ladder, Search, find_equations, restarts_for, spread
 from ensemble_automator.explain.smoothing import FEW_ROWS, fit_measured
 from ensemble_automator.models.encoding import Encoder
@@ -135,7 +135,7 @@ def explain_column(file: Path, config: ExplainConfig) -> None:
         terminal.detail(data.name)
     count = data.rows_read - data.rows_without_target
     held = f"{count - len(data.test):,} rows to fit and {len(data.test):,} to test, {data.split_by}"
-    terminal.show_data(data, None, f"none: {FOLDS}-fold cross-validation" if count < FEW_ROWS else held)
+    terminal.grid(data_facts(data, None, f"none: {FOLDS}-fold cross-validation" if count < FEW_ROWS else held))
     with terminal.stage("explain", "Find the equation"):
         column = _fit(data, config, count < FEW_ROWS)
     terminal.show_equations(column.accounts, column.scored_on, [column.verdict, *column.cautions], bool(out))

@@ -7,12 +7,13 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError, field_validator
 
 from ensemble_automator.errors import InputError, suggestion
 
 DEFAULT_TIME_LIMIT = 60.0
+ENVIRONMENT_TIME_LIMIT = 300.0
 
 Names = Annotated[
     list[str],
@@ -66,9 +67,59 @@ class Settings(TableSettings):
     trigonometry: bool = Field(False, description="Whether equations may use sines and cosines.")
 
 
-class RunConfig(Settings):
-    time_limit: float | None = Field(None, gt=0, description="Seconds for the whole run: 60 unless --trials is given.")
-    trials: PositiveInt | None = Field(None, le=10_000, description="Run exactly this many trials, repeatably.")
+_FOR_AGENTS = Parameter(group=Group("For environments", sort_key=1), show_default=False)
+
+
+class AgentSettings(BaseModel):
+    model_config = TableSettings.model_config
+
+    expert: Annotated[str | None, _FOR_AGENTS] = Field(
+        None, description="Your own expert: MODULE:NAME of a function or policy, or the folder of an earlier run."
+    )
+    reward_threshold: Annotated[float | None, _FOR_AGENTS] = Field(
+        None, description="The mean return that makes an expert: by default the environment's."
+    )
+    stages: Annotated[list[Annotated[float, Field(gt=0, lt=1)]], _FOR_AGENTS, Parameter(consume_multiple=True)] = Field(
+        [0.5, 0.25],
+        min_length=1,
+        max_length=10,
+        description="The shares of training at which agents stop, the main one first: by default 0.5 0.25.",
+    )
+    state_names: Annotated[Names, _FOR_AGENTS] = Field([], description="The state variables' names, between commas.")
+    action_names: Annotated[Names, _FOR_AGENTS] = Field([], description="The actions' names, between commas.")
+    episodes: Annotated[int | None, _FOR_AGENTS] = Field(
+        None,
+        ge=10,
+        le=100_000,
+        description="Episodes that the expert plays: by default 250, or more if they are short.",
+    )
+    guard_episodes: Annotated[int | None, _FOR_AGENTS] = Field(
+        None, ge=2, le=100_000, description="Episodes for each point of the guarded policy: by default 32 or more."
+    )
+    episode_steps: Annotated[PositiveInt | None, _FOR_AGENTS] = Field(
+        None, description="Cut episodes at this length: by default the environment's limit, or 2,000."
+    )
+    steps: Annotated[PositiveInt | None, _FOR_AGENTS] = Field(None, description="Train for at most this many steps.")
+    env_runners: Annotated[int, _FOR_AGENTS] = Field(
+        0, ge=0, le=64, description="Ray actors that step the environment in training. They help if it is slow."
+    )
+    checkpoint: Annotated[Path | None, _FOR_AGENTS] = Field(
+        None, description="A folder to create, with an RLlib checkpoint of the expert's training."
+    )
+
+    @field_validator("expert", mode="before")
+    @classmethod
+    def _path_as_text(cls, value: Any) -> Any:
+        return fspath(value) if isinstance(value, PathLike) else value
+
+
+class RunConfig(AgentSettings, Settings):
+    time_limit: float | None = Field(
+        None, gt=0, description="Seconds for the whole run: 60, or 300 for an environment, unless --trials is given."
+    )
+    trials: PositiveInt | None = Field(
+        None, le=10_000, description="Run exactly this many trials, repeatably; for an environment, at most this many."
+    )
     workers: PositiveInt | None = Field(None, description="Trials and shards at a time: by default one for each CPU.")
     cut_short: Annotated[dict[str, list[PositiveInt | None]], Parameter(show=False)] = Field(
         {}, description="By trial and fold, the step at which the clock stopped training. A run writes this."
@@ -78,6 +129,16 @@ class RunConfig(Settings):
     def seconds(self) -> float | None:
         """The time limit in force."""
         return self.time_limit or (None if self.trials else DEFAULT_TIME_LIMIT)
+
+    def check_suits(self, environment: bool) -> None:
+        for name in sorted(_unsuited(environment) & self.model_dump(exclude_defaults=True).keys()):
+            kinds = "a table", "an environment"
+            raise InputError(f"--{name.replace('_', '-')} is for {kinds[not environment]}, not {kinds[environment]}.")
+
+
+def _unsuited(environment: bool) -> set[str]:
+    for_tables = TableSettings.model_fields.keys() - {"seed"} | {"test", "groups", "time", "cut_short"}
+    return for_tables if environment else set(AgentSettings.model_fields)
 
 
 class CalibrateConfig(Settings):
@@ -120,9 +181,18 @@ def describe(error: ValidationError) -> str:
     return f"{name.replace('_', '-')} cannot be {value}: {rule}.{example}"
 
 
+def _is_yaml(source: Any) -> bool:
+    return isinstance(source, str | PathLike) and Path(source).suffix.lower() in (".yaml", ".yml")
+
+
+def source_of(source: Any) -> Any:
+    """The data that `source` names, if it is a config."""
+    return _read_yaml(Path(source).expanduser())[0] if _is_yaml(source) else source
+
+
 def resolve(source: Any, settings: dict[str, Any], kind: type[Config]) -> tuple[Any, Config]:
     """The data source and the checked settings. If `source` is a YAML file, `settings` override what it says."""
-    if isinstance(source, str | PathLike) and Path(source).suffix.lower() in (".yaml", ".yml"):
+    if _is_yaml(source):
         source, written = _read_yaml(Path(source).expanduser())
         # A budget given now replaces the written one.
         if settings.get("time_limit") and "trials" not in settings:
@@ -131,6 +201,7 @@ def resolve(source: Any, settings: dict[str, Any], kind: type[Config]) -> tuple[
             written.pop("time_limit", None)
         if settings.get("time_limit"):
             written.pop("cut_short", None)
+            written.pop("steps", None)
         settings = written | settings
     return source, check_settings(settings, kind)
 
@@ -138,7 +209,7 @@ def resolve(source: Any, settings: dict[str, Any], kind: type[Config]) -> tuple[
 def _read_yaml(path: Path) -> tuple[str, dict[str, Any]]:
     import yaml
 
-    from ensemble_automator.experiments.recipes import RECIPES
+    from ensemble_automator.experiments.recipes import RECIPES, environment_in
 
     class AsText(yaml.SafeLoader):
         """Leaves values for RunConfig to convert: YAML's own rules would make False of a column called "no"."""
@@ -163,13 +234,22 @@ def _read_yaml(path: Path) -> tuple[str, dict[str, Any]]:
     source = settings.pop("source", None)
     if not isinstance(source, str):
         raise InputError(f"{path} names no data file. Add a line such as `source: loans.csv`.")
-    for name in {"test", "out"} & {name for name, value in settings.items() if isinstance(value, str)}:
+    for name in {"test", "out", "checkpoint"} & {name for name, value in settings.items() if isinstance(value, str)}:
         settings[name] = path.parent / Path(settings[name]).expanduser()
-    return source if source in RECIPES else fspath(path.parent / Path(source).expanduser()), settings
+    if isinstance(expert := settings.get("expert"), str) and (path.parent / expert).is_dir():
+        settings["expert"] = fspath(path.parent / expert)
+    return source if source in RECIPES or environment_in(source) else fspath(
+        path.parent / Path(source).expanduser()
+    ), settings
 
 
-def as_yaml(source: str | None, config: TableSettings) -> str:
+def in_force(config: TableSettings, environment: bool) -> dict[str, Any]:
+    """The settings that apply to this kind of source."""
+    return config.model_dump(mode="json", exclude=_unsuited(environment))
+
+
+def as_yaml(source: str | None, config: TableSettings, environment: bool = False) -> str:
     """`source` is None for a DataFrame, which a file cannot name."""
     import yaml
 
-    return yaml.safe_dump({"source": source, **config.model_dump(mode="json")}, sort_keys=False, allow_unicode=True)
+    return yaml.safe_dump({"source": source, **in_force(config, environment)}, sort_keys=False, allow_unicode=True)

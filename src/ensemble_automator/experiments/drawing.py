@@ -32,6 +32,10 @@ def legend(axes: Axes) -> None:
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0.2)
 
 
+def reference(draw: Callable[..., object], value: float, name: str) -> None:
+    draw(value, color=GREY, linestyle="--", linewidth=1, label=name)
+
+
 def label(name: object, most: int) -> str:
     """A user's text, cut to fit."""
     text = "".join(filter(str.isprintable, str(name)))

@@ -76,7 +76,7 @@ def _of_sets(trust: LabelSets, assessed: Arrays, data: Dataset) -> Evaluation:
             "accuracy": right[mask].mean() if mask.any() else np.nan,
             **_coverage(held[mask], None if groups is None else groups[mask]),
         }
-        for label, mask in ((label, truth == at) for at, label in enumerate(trust.classes))
+        for label, mask in ((label, truth == at) for at, label in enumerate(data.named_target.classes))
     )
     half, single = (len(truth) - 1) // 2, sets.sum(axis=1) == 1
     metrics = {

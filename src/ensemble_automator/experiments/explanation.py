@@ -50,7 +50,7 @@ def explain(
     data: Dataset, config: Settings, examples: Outputs, unseen: Outputs, groups: Any, test: Outputs, map: Any
 ) -> Explained:
     """`unseen` are calibration rows, in `groups`, that are not among the `examples`. `map` runs the restarts."""
-    target, fitted, wanted = data.target, link(examples.values), link(test.values)
+    target, fitted, wanted = data.named_target, link(examples.values), link(test.values)
     ladders = find_equations(examples.readable, fitted, search_for(data, config)[0], map)
     labels, tolerance = [str(label) for label in target.classes], TOLERANCE * float(fitted.std())
     explanation = Explanation([ladder.picked for ladder in ladders], labels, 0.0, None if labels else tolerance)

@@ -1,6 +1,5 @@
 """Draws a run's figures as SVG. They show summaries only, never a row."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,18 +7,16 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from ensemble_automator.experiments.drawing import BLUE, GREY, ORANGE, WIDTH, label, legend, svg
+from ensemble_automator.experiments.agents.figures import AGENT_FIGURES
+from ensemble_automator.experiments.drawing import BLUE, ORANGE, WIDTH, label, legend, reference, svg
 from ensemble_automator.experiments.drift import FALSE_ALARMS
 from ensemble_automator.experiments.equation_figures import draw_equations
-from ensemble_automator.experiments.findings import SCORE_NAMES, level
+from ensemble_automator.experiments.finding import level
+from ensemble_automator.experiments.findings import SCORE_NAMES
 from ensemble_automator.experiments.results import Results
 from ensemble_automator.explain.notation import amount
 
 MOST_CLASSES = 30
-
-
-def _reference(draw: Callable[..., object], value: float, name: str) -> None:
-    draw(value, color=GREY, linestyle="--", linewidth=1, label=name)
 
 
 def _spread(table: pd.DataFrame, column: str) -> list[pd.Series]:
@@ -42,7 +39,7 @@ def _bin_axes(axes: Axes, bins: pd.DataFrame, ticks: list[str]) -> None:
 
 def _confidence_bins(axes: Axes, results: Results) -> None:
     bins, chosen = results.evaluation.bins, results.predictor.trust.method["confidence_score"]
-    _reference(axes.axhline, results.metrics["accuracy"], "all rows")
+    reference(axes.axhline, results.metrics["accuracy"], "all rows")
     _dots(
         axes, bins, "accuracy", 0 if chosen == "centroid" else -0.1, color=BLUE, label=f"{SCORE_NAMES[chosen]}, in use"
     )
@@ -63,7 +60,7 @@ def _confidence_bins(axes: Axes, results: Results) -> None:
 
 def _width_bins(axes: Axes, results: Results) -> None:
     bins = results.evaluation.bins
-    _reference(axes.axhline, results.config.coverage, f"{level(results.config.coverage)} asked")
+    reference(axes.axhline, results.config.coverage, f"{level(results.config.coverage)} asked")
     _dots(axes, bins, "accuracy", color=BLUE)
     _bin_axes(axes, bins, [amount(low, 3) for low in bins["low"]])
     axes.set(xlabel="Width of the narrowest range in the bin, and its rows", ylabel="True value inside the range")
@@ -100,7 +97,7 @@ def _kept(axes: Axes, results: Results) -> None:
 def _classes(axes: Axes, results: Results) -> None:
     classes = results.evaluation.classes.dropna().nsmallest(MOST_CLASSES, "coverage")
     places = np.arange(len(classes))
-    _reference(axes.axvline, results.config.coverage, f"{level(results.config.coverage)} asked")
+    reference(axes.axvline, results.config.coverage, f"{level(results.config.coverage)} asked")
     axes.errorbar(
         classes["coverage"], places, xerr=_spread(classes, "coverage"), fmt="o", color=BLUE, capsize=3, clip_on=False
     )
@@ -116,7 +113,7 @@ def _classes(axes: Axes, results: Results) -> None:
 def _martingale(axes: Axes, results: Results) -> None:
     assert results.drift
     table = results.drift.table
-    _reference(axes.axhline, -np.log10(FALSE_ALARMS), "alarm")
+    reference(axes.axhline, -np.log10(FALSE_ALARMS), "alarm")
     for part, colour in (("calibration", ORANGE), ("test", BLUE)):
         rows = table[table["part"] == part]
         axes.plot(rows["row"], rows["log10_martingale"], color=colour, label=f"{part} rows")
@@ -128,7 +125,7 @@ def _online(axes: Axes, results: Results) -> None:
     assert results.drift
     rows = results.drift.table.dropna()
     rows = rows.iloc[len(rows) // 10 :]  # the first few swing too widely to read
-    _reference(axes.axhline, results.config.coverage, f"{level(results.config.coverage)} asked")
+    reference(axes.axhline, results.config.coverage, f"{level(results.config.coverage)} asked")
     for column, name, colour, width in (
         ("coverage_adaptive", "adapting", BLUE, 2.2),
         ("coverage", "fixed", ORANGE, 1),
@@ -139,14 +136,16 @@ def _online(axes: Axes, results: Results) -> None:
     legend(axes)
 
 
+_OF_SETS = {"bins": _confidence_bins, "kept": _kept, "classes": _classes}
 _FIGURES = {
-    "classification": {"bins": _confidence_bins, "kept": _kept, "classes": _classes},
+    "classification": _OF_SETS,
+    "agent": _OF_SETS | AGENT_FIGURES,
     "regression": {"errors": _errors, "bins": _width_bins},
 }
 
 
 def draw_figures(results: Results) -> dict[str, str]:
-    wanted = _FIGURES[results.data.target.task] | ({"drift": _martingale, "online": _online} if results.drift else {})
+    wanted = _FIGURES[results.kind] | ({"drift": _martingale, "online": _online} if results.drift else {})
     figures = {name: svg(lambda figure: draw(figure.subplots(), results)) for name, draw in wanted.items()}  # noqa: B023
     found = results.explained
     return figures | (draw_equations(found.accounts, "Fidelity (R² against the model)") if found else {})

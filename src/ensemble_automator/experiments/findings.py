@@ -1,13 +1,14 @@
 """A run's results in plain words. The terminal summary and the report both show these."""
 
 import math
-from dataclasses import dataclass
 
 from ensemble_automator.conformal import Certificate, rows_needed
 from ensemble_automator.errors import listing
+from ensemble_automator.experiments.agents.findings import about_agreement, about_expert, about_stakes, cautions_about
 from ensemble_automator.experiments.choice import calibration_units
 from ensemble_automator.experiments.drift import FALSE_ALARMS, Drift
 from ensemble_automator.experiments.explanation import Explained
+from ensemble_automator.experiments.finding import Finding, level, percent
 from ensemble_automator.experiments.results import Results
 from ensemble_automator.explain.notation import amount
 from ensemble_automator.explain.reasons import GOOD_FIDELITY
@@ -23,27 +24,8 @@ SCORE_NAMES = {
 FEW_TEST_ROWS = 200
 
 
-@dataclass(frozen=True)
-class Finding:
-    label: str
-    value: str
-    brief: str  # what follows the value in the terminal
-    sentence: str  # for the report
-
-
-def percent(share: float) -> str:
-    return f"{share:.1%}"
-
-
-def level(coverage: float) -> str:
-    return f"{100 * coverage:g}%"
-
-
 def _about_classes(results: Results) -> list[Finding]:
-    m, asked = results.metrics, level(results.config.coverage)
-    worst = results.evaluation.classes.sort_values("coverage").to_dict("records")[0]
-    by = results.predictor.trust.method["confidence_score"]
-    scope = "for each class" if results.predictor.trust.method["by_class"] else "over all rows"
+    m, by = results.metrics, results.predictor.trust.method["confidence_score"]
     return [
         Finding(
             "Accuracy",
@@ -60,6 +42,22 @@ def _about_classes(results: Results) -> list[Finding]:
             f"Each prediction comes with a confidence. On the half of the rows where it was highest, the "
             f"model was right {percent(m['accuracy_confident_half'])} of the time.",
         ),
+        *_about_sets(results),
+    ]
+
+
+def _about_agent(results: Results) -> list[Finding]:
+    outcome = results.outcome
+    assert outcome
+    agreement = about_agreement(results.metrics, outcome)
+    return [about_expert(outcome), *agreement, *_about_sets(results), *about_stakes(outcome)]
+
+
+def _about_sets(results: Results) -> list[Finding]:
+    m, asked = results.metrics, level(results.config.coverage)
+    worst = results.evaluation.classes.sort_values("coverage").to_dict("records")[0]
+    scope = "for each class" if results.predictor.trust.method["by_class"] else "over all rows"
+    return [
         Finding(
             "Coverage",
             percent(m["coverage"]),
@@ -121,7 +119,7 @@ def _about_certificate(results: Results, certificate: Certificate) -> Finding:
             f"Predictions marked as accepted are certified, with {sure} confidence, to be right at least {asked} of "
             f"the time. {percent(m['accepted_share'])} of the test rows were accepted; {right} of those were right.",
         )
-    units = "groups" if results.config.groups else "rows"
+    units = results.units
     reachable = math.floor(1000 * certificate.reachable) / 1000
     can = f"{percent(reachable)} can be, on about {certificate.share:.0%} of rows" if reachable else "nothing can be"
     if certificate.units_needed:
@@ -200,7 +198,7 @@ def _about_equation(results: Results, explained: Explained) -> list[Finding]:
 
 
 def findings(results: Results) -> list[Finding]:
-    about = {"classification": _about_classes, "regression": _about_values}[results.data.target.task]
+    about = {"classification": _about_classes, "regression": _about_values, "agent": _about_agent}[results.kind]
     return [
         *about(results),
         *([_about_certificate(results, results.certificate)] if results.certificate else []),
@@ -212,14 +210,15 @@ def findings(results: Results) -> list[Finding]:
 def cautions(results: Results) -> list[str]:
     """What a reader must know before relying on the findings."""
     m, data, config = results.metrics, results.data, results.config
-    said = []
+    said = cautions_about(results.outcome) if results.outcome else []
     if m.get("accuracy", 1) <= m.get("accuracy_baseline", 0) or m.get("r2", 1) <= 0:
         said.append("On the test rows, the model did no better than always giving the same answer.")
     needed = rows_needed(config.coverage)
-    if rare := [c for c, units in zip(data.target.classes, calibration_units(data), strict=True) if units < needed]:
+    counts = zip(data.named_target.classes, calibration_units(data), strict=True)
+    if rare := [label for label, units in counts if units < needed]:
         said.append(
             f"Coverage is promised over all rows, not for each class: {listing(rare, 5)} had fewer than the {needed} "
-            f"calibration {'groups' if config.groups else 'rows'} that a class needs."
+            f"calibration {results.units} that a class needs."
         )
     if config.time:
         said.append(

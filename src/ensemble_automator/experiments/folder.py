@@ -17,16 +17,17 @@ from ensemble_automator.errors import InputError
 from ensemble_automator.platform.store import HOME
 
 FORMAT_VERSION = 3
-RUN_TABLES = ("bins.csv", "classes.csv", "drift.csv", "kept.csv", "leaderboard.csv", "predictions.csv", "splits.csv")
+SUMMARY_TABLES = ("bins.csv", "classes.csv", "curves.csv", "drift.csv", "guard.csv", "kept.csv", "leaderboard.csv")
+RUN_TABLES = (*SUMMARY_TABLES, "predictions.csv", "splits.csv")
 
 
-def _in_use(path: Path) -> InputError:
-    return InputError(f"{path} already exists, and a run never overwrites one. Choose another --out.")
+def _in_use(path: Path, option: str = "--out") -> InputError:
+    return InputError(f"{path} already exists, and a run never overwrites one. Choose another {option}.")
 
 
-def check_unused(path: Path) -> None:
+def check_unused(path: Path, option: str = "--out") -> None:
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise _in_use(path)
+        raise _in_use(path, option)
 
 
 def _new_folder(name: str) -> Path:

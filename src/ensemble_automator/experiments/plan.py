@@ -15,6 +15,7 @@ from ensemble_automator.experiments.config import CalibrateConfig, Config, RunCo
 from ensemble_automator.experiments.folder import check_unused
 from ensemble_automator.experiments.own import find_own
 from ensemble_automator.experiments.recipes import RECIPES
+from ensemble_automator.experiments.terminal import data_facts
 from ensemble_automator.models.encoding import Encoder
 from ensemble_automator.models.supplied import Supplied
 
@@ -29,6 +30,18 @@ class Plan(Generic[Config]):
     @property
     def name(self) -> str:
         return Path(self.source).stem if self.source else "run"
+
+    @property
+    def title(self) -> str:
+        return self.data.name
+
+    @property
+    def task(self) -> str:
+        return self.data.target.task
+
+    @property
+    def facts(self) -> list[tuple[str, str]]:
+        return data_facts(self.data, self.model)
 
 
 def make_plan(source: Source, settings: dict[str, Any]) -> Plan[RunConfig]:
@@ -50,6 +63,8 @@ def _plan(source: Source, settings: dict[str, Any], kind: type[Config], model: A
     test_frame = settings["test"] if isinstance(settings.get("test"), pd.DataFrame) else None
     config: Config
     source, config = resolve(source, settings if test_frame is None else settings | {"test": None}, kind)
+    if isinstance(config, RunConfig):
+        config.check_suits(environment=False)
     if config.out:
         check_unused(config.out.expanduser())
     options = ReadOptions(config.sheet, config.decimal, config.date_order)

@@ -1,9 +1,12 @@
-"""Data sets that `run` knows by name."""
+"""Data sets and environments that `run` knows by name."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
+
+ENVIRONMENTS = {"lunar-lander": "LunarLander-v3"}
 
 
 @dataclass(frozen=True)
@@ -29,3 +32,12 @@ RECIPES = {
         trials=8,
     ),
 }
+
+
+def environment_in(source: object) -> str | None:
+    """The Gymnasium environment that a source names, if it names one."""
+    if not isinstance(source, str):
+        return None
+    if source[:4].lower() == "gym:":
+        return source[4:].strip() or "?"
+    return None if source not in ENVIRONMENTS or Path(source).is_file() else ENVIRONMENTS[source]

@@ -1,6 +1,7 @@
 """Writes a run's results into its folder, and logs to MLflow those that hold none of the user's rows."""
 
-from dataclasses import asdict
+import math
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,11 @@ from typing import Any
 import pandas as pd
 
 from ensemble_automator.data.writers import write_table
-from ensemble_automator.experiments.config import Settings, as_yaml
+from ensemble_automator.experiments.agents.outcome import Outcome
+from ensemble_automator.experiments.agents.progress import Attempt
+from ensemble_automator.experiments.config import Settings, as_yaml, in_force
 from ensemble_automator.experiments.figures import draw_figures
-from ensemble_automator.experiments.folder import FORMAT_VERSION, write_json
+from ensemble_automator.experiments.folder import FORMAT_VERSION, SUMMARY_TABLES, write_json
 from ensemble_automator.experiments.report import render_report
 from ensemble_automator.experiments.results import Results
 from ensemble_automator.experiments.standings import Standings
@@ -18,32 +21,35 @@ from ensemble_automator.platform.tracking import Entry, Tracker
 from ensemble_automator.serving.storage import save_predictor
 
 # Named one by one, so that a file added to the folder does not reach MLflow unnoticed.
-_LOGGED = (
-    "config.yaml", "metrics.json", "bins.csv", "classes.csv", "kept.csv", "drift.csv", "leaderboard.csv",
-    "equations.json", "report.html", "figures",
-)  # fmt: skip
+_LOGGED = ("config.yaml", "metrics.json", *SUMMARY_TABLES, "equations.json", "report.html", "figures")
 
 
-def _repeatable(config: Settings, standings: Standings | None) -> Settings:
-    """The settings that give this ensemble again, with what the clock decided written in."""
-    if not standings:
-        return config.model_copy(update={"out": None})
-    cuts = {str(number): trial.stopped_at for number, trial in standings.trials.items() if any(trial.stopped_at)}
-    return config.model_copy(
-        update={"trials": len(standings.trials), "time_limit": None, "cut_short": cuts, "out": None}
-    )
+def _repeatable(results: Results) -> Settings:
+    """The settings that give this model again, with what the clock decided written in."""
+    decided: dict[str, Any] = {}
+    if standings := results.standings:
+        cuts = {str(number): trial.stopped_at for number, trial in standings.trials.items() if any(trial.stopped_at)}
+        decided = {"trials": len(standings.trials), "time_limit": None, "cut_short": cuts}
+    elif results.outcome:
+        training = results.outcome.training
+        steps = training.steps if training.is_cut_short else None
+        decided = {"trials": len(training.attempts), "time_limit": None, "steps": steps, "checkpoint": None}
+    return results.config.model_copy(update=decided | {"out": None})
 
 
 def write_results(folder: Path, source: str | None, results: Results) -> None:
-    data, evaluation = results.data, results.evaluation
+    data, evaluation, outcome = results.data, results.evaluation, results.outcome
+    folder.mkdir(parents=True, exist_ok=True)
     save_predictor(results.predictor, folder / "predictor")
-    (folder / "config.yaml").write_text(as_yaml(source, _repeatable(results.config, results.standings)), "utf-8")
+    (folder / "config.yaml").write_text(as_yaml(source, _repeatable(results), bool(outcome)), "utf-8")
     tables = {
         "bins": evaluation.bins,
         "classes": evaluation.classes,
         "kept": evaluation.kept,
         "drift": results.drift and results.drift.table,
-        "leaderboard": results.standings and results.standings.leaderboard(),
+        "leaderboard": _agents(results) if outcome else results.standings and results.standings.leaderboard(),
+        "curves": outcome and outcome.training.curves,
+        "guard": outcome and outcome.guard,
         "predictions": results.predictions,
         "splits": pd.concat(
             pd.DataFrame({"row": list(r.features.index), "part": part}) for part, r in data.parts.items()
@@ -84,30 +90,66 @@ def _by_step(prefix: str, table: pd.DataFrame) -> dict[str, list[float]]:
     return {f"{prefix}/{name}": column.tolist() for name, column in table.items()}
 
 
+def _agents(results: Results) -> pd.DataFrame:
+    return pd.DataFrame({"agent": own.outcome.name, **own.metrics} for own in (results, *results.others) if own.outcome)
+
+
 def log_results(tracker: Tracker, folder: Path, source: str | None, results: Results, seconds: dict[str, float]) -> str:
-    evaluation, standings = results.evaluation, results.standings
-    first = results.explained and results.explained.accounts[0]
-    parent = Entry(
-        name=folder.name,
+    standings, outcome, main = results.standings, results.outcome, _entry(folder, results)
+    settings = {name: value for name, value in in_force(results.config, bool(outcome)).items() if name != "cut_short"}
+    parent = replace(
+        main,
         params={
-            "source": source or "DataFrame",
-            **results.config.model_dump(mode="json", exclude={"cut_short"}),
+            "source": source or (results.data.name if outcome else "DataFrame"),
+            **settings,
             **({"trials": len(standings.trials)} if standings else {}),
             "out": folder,
+            **main.params,
+        },
+        metrics={**main.metrics, **{f"seconds/{stage}": value for stage, value in seconds.items()}},
+        seconds=seconds["total"],
+    )
+    if not outcome:
+        return tracker.log(parent, _children(standings) if standings else [])
+    agents = [_agent_entry(place, own, own.outcome) for place, own in results.folders(folder) if own.outcome]
+    parent = replace(parent, metrics={**parent.metrics, **_curves(outcome.training.best)})
+    return tracker.log(parent, [*map(_attempt_entry, outcome.training.attempts), *agents])
+
+
+def _entry(folder: Path, results: Results) -> Entry:
+    evaluation, first = results.evaluation, results.explained and results.explained.accounts[0]
+    return Entry(
+        name=folder.name,
+        params={
             **({"equation": f"{first.output} = {first.equation}"} if first else {}),
             **results.predictor.trust.method,
         },
-        metrics={
-            **results.metrics,
-            **_by_step("bins", evaluation.bins),
-            **_by_step("kept", evaluation.kept),
-            **{f"seconds/{stage}": value for stage, value in seconds.items()},
-        },
-        seconds=seconds["total"],
+        metrics={**results.metrics, **_by_step("bins", evaluation.bins), **_by_step("kept", evaluation.kept)},
         files=[folder / name for name in _LOGGED if (folder / name).exists()],
         tables={"bins.json": evaluation.bins.to_dict("list")},
     )
-    return tracker.log(parent, _children(standings) if standings else [])
+
+
+def _curves(attempt: Attempt, until: float = math.inf) -> dict[str, dict[int, float]]:
+    snapshots = [snapshot for snapshot in attempt.snapshots if snapshot.steps <= until]
+    return {name: {s.steps: getattr(s, name) for s in snapshots} for name in ("training_return", "validation_return")}
+
+
+def _agent_entry(folder: Path, results: Results, outcome: Outcome) -> Entry:
+    entry = _entry(folder, results)
+    metrics = {**entry.metrics, **_curves(outcome.training.best, outcome.steps)}
+    return replace(
+        entry, name=f"agent {outcome.name}", params={"stage": outcome.share, **entry.params}, metrics=metrics
+    )
+
+
+def _attempt_entry(attempt: Attempt) -> Entry:
+    return Entry(
+        name=f"training attempt {attempt.number + 1}",
+        params={"ending": attempt.ending, **attempt.settings},
+        metrics={"steps": attempt.steps, "updates": attempt.updates, **_curves(attempt)},
+        seconds=attempt.seconds,
+    )
 
 
 def _children(standings: Standings) -> list[Entry]:

@@ -9,7 +9,8 @@ from markupsafe import Markup
 from ensemble_automator.experiments.accounts import STABLE, Account
 from ensemble_automator.experiments.equation_figures import draw_equations
 from ensemble_automator.experiments.figures import MOST_CLASSES
-from ensemble_automator.experiments.findings import SCORE_NAMES, cautions, findings, level, percent
+from ensemble_automator.experiments.finding import level, percent
+from ensemble_automator.experiments.findings import SCORE_NAMES, cautions, findings
 from ensemble_automator.experiments.results import Results
 from ensemble_automator.explain.notation import amount, number
 from ensemble_automator.explain.reasons import LOG_ODDS_LIMIT
@@ -36,7 +37,7 @@ def _render(template: str, figures: dict[str, str], accounts: list[Account], **v
 
 def render_report(results: Results, figures: dict[str, str]) -> str:
     return _render(
-        f"{results.data.target.task}.html",
+        f"{results.kind}.html",
         figures,
         results.explained.accounts if results.explained else [],
         config=results.config,
@@ -49,6 +50,11 @@ def render_report(results: Results, figures: dict[str, str]) -> str:
         own_model=getattr(results.predictor.model, "source", None),
         certificate=results.certificate,
         drift=results.drift,
+        results=results,
+        outcome=results.outcome,
+        others=results.others,
+        units=results.units,
+        episodes=results.outcome and {part: rows.ids["episode"].nunique() for part, rows in results.data.parts.items()},
         method=results.predictor.trust.method,
         score_names=SCORE_NAMES,
         most_classes=MOST_CLASSES,

@@ -1,23 +1,24 @@
 """What a shard actor does with its rows: the model's forward pass, then the conformal arithmetic."""
 
 from ensemble_automator.data.dataset import Rows
-from ensemble_automator.models.ensemble import Ensemble, Outputs
+from ensemble_automator.models.ensemble import Outputs
 from ensemble_automator.models.supplied import Supplied
+from ensemble_automator.serving.predictor import Model
 from ensemble_automator.serving.trust import Arrays, Trust
 
 
-def outputs_of(model: Ensemble | Supplied, rows: Rows) -> Outputs:
-    if isinstance(model, Ensemble):
+def outputs_of(model: Model, rows: Rows) -> Outputs:
+    if not isinstance(model, Supplied):
         return model(rows.features)
     assert rows.outputs is not None
     return model.outputs(rows.features, rows.outputs)
 
 
-def score_calibration_rows(model: Ensemble | Supplied, rows: Rows, trust: Trust) -> Arrays:
+def score_calibration_rows(model: Model, rows: Rows, trust: Trust) -> Arrays:
     outputs = outputs_of(model, rows)
     return trust.nonconformity(outputs, rows.truth) | {"values": outputs.values}
 
 
-def assess_test_rows(model: Ensemble | Supplied, rows: Rows, trust: Trust, coverage: float) -> Arrays:
+def assess_test_rows(model: Model, rows: Rows, trust: Trust, coverage: float) -> Arrays:
     outputs = outputs_of(model, rows)
     return trust.assess(outputs, coverage) | {"score": trust.nonconformity(outputs, rows.truth)["score"]}

@@ -41,6 +41,24 @@ def _rungs(account: Account) -> Iterator[tuple[str, str]]:
             yield f"{'*' if equation is account.equation else ' '}{last:3}  {max(score, -99):z8.4f}", str(equation)
 
 
+def data_facts(data: Dataset, model: Supplied | None, split: str = "") -> list[tuple[str, str]]:
+    classes = f", {len(data.target.classes)} classes: {listing(data.target.classes)}" if data.target.classes else ""
+    missing = f"; {data.rows_without_target:,} with no target are left out" if data.rows_without_target else ""
+    of_kind = {kind: [c.name for c in data.schema.features if c.kind == kind] for kind in _PLURALS}
+    by_reason = {why: [name for name, its in data.omitted.items() if its == why] for why in set(data.omitted.values())}
+    first = "tuning" if model else "training"
+    parts = f"{len(data.train):,} {first}, {len(data.calibration):,} calibration and {len(data.test):,} test rows"
+    return [
+        ("Rows", f"{data.rows_read:,}{missing}"),
+        ("Target", f"{data.schema.target} ({data.target.task}{classes})"),
+        *([("Model", model.source.description)] if model else []),
+        *((_PLURALS[kind], _names(names)) for kind, names in of_kind.items() if names),
+        *(("Left out", f"{_names(names)}: {why}") for why, names in sorted(by_reason.items())),
+        ("Split", split or f"{parts}, {data.split_by}"),
+        *(("Note", note) for note in data.notes),
+    ]
+
+
 class Terminal:
     """Times the stages as it shows them. Everything is printed as plain text, so users' names are never markup."""
 
@@ -67,7 +85,7 @@ class Terminal:
         if self._status:
             self._status.update(Text(printable(self._title + self._detail)))
 
-    def _grid(self, rows: Iterable[tuple[str, str]]) -> None:
+    def grid(self, rows: Iterable[tuple[str, str]]) -> None:
         grid = Table.grid(padding=(0, 2), pad_edge=True)
         grid.add_column(style="bold", no_wrap=True)
         grid.add_column(overflow="fold")
@@ -78,37 +96,16 @@ class Terminal:
         for line in laid_out.get().splitlines():  # without the padding that fills each line
             self._console.print(Text.from_ansi(line.rstrip()), soft_wrap=True)
 
-    def show_data(self, data: Dataset, model: Supplied | None, split: str = "") -> None:
-        classes = f", {len(data.target.classes)} classes: {listing(data.target.classes)}" if data.target.classes else ""
-        missing = f"; {data.rows_without_target:,} with no target are left out" if data.rows_without_target else ""
-        of_kind = {kind: [c.name for c in data.schema.features if c.kind == kind] for kind in _PLURALS}
-        by_reason = {
-            why: [name for name, its in data.omitted.items() if its == why] for why in set(data.omitted.values())
-        }
-        first = "tuning" if model else "training"
-        parts = f"{len(data.train):,} {first}, {len(data.calibration):,} calibration and {len(data.test):,} test rows"
-        self._grid(
-            [
-                ("Rows", f"{data.rows_read:,}{missing}"),
-                ("Target", f"{data.schema.target} ({data.target.task}{classes})"),
-                *([("Model", model.source.description)] if model else []),
-                *((_PLURALS[kind], _names(names)) for kind, names in of_kind.items() if names),
-                *(("Left out", f"{_names(names)}: {why}") for why, names in sorted(by_reason.items())),
-                ("Split", split or f"{parts}, {data.split_by}"),
-                *(("Note", note) for note in data.notes),
-            ]
-        )
-
     def show_equations(self, accounts: list[Account], scored_on: str, notes: list[str], has_report: bool) -> None:
         if len(accounts) == 1:
             self.say(f"\nEquations by size, with their R² on {scored_on}. * marks the pick.", "bold")
-            self._grid(_rungs(accounts[0]))
+            self.grid(_rungs(accounts[0]))
         for account in accounts:
             self.say(f"\n{account.output} = {account.equation}", "bold")
-            self._grid([("Domain", account.equation.domain)] * bool(account.equation.domain))
+            self.grid([("Domain", account.equation.domain)] * bool(account.equation.domain))
             if len(accounts) <= MOST_IN_FULL:
                 terms = [f"{share:4.0%}  {term}" for term, share in account.stability.items()]
-                self._grid(
+                self.grid(
                     ("" if at else title, line)
                     for title, lines in (("Stability", terms), ("In words", account.sentences))
                     for at, line in enumerate(lines)
@@ -124,8 +121,9 @@ class Terminal:
         source = getattr(results.predictor.model, "source", None)
         more = f"  (and {len(picks) - 1} more in the report)" if len(picks) > 1 else ""
         self.say("")
-        self.say(f"Results on {len(results.data.test):,} test rows", "bold")
-        self._grid(
+        agent = f", for the agent stopped at {results.outcome.steps:,} steps" if results.outcome else ""
+        self.say(f"Results on {len(results.data.test):,} test rows{agent}", "bold")
+        self.grid(
             [
                 *((finding.label, f"{finding.value:<6}  {finding.brief}") for finding in findings(results)),
                 *(("Equation", f"{first.output} = {first.equation}{more}") for first in picks[:1]),

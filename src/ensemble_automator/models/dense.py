@@ -8,6 +8,11 @@ import numpy as np
 from ensemble_automator.models.encoding import Encoded
 
 
+def softmax(logits: np.ndarray) -> np.ndarray:
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
 @dataclass(frozen=True)
 class Dense:
     """Affine layers with ReLU between them."""
@@ -18,10 +23,13 @@ class Dense:
 
     def __call__(self, rows: Encoded) -> np.ndarray:
         """(n, k) probabilities, or (n, 1) values."""
-        hidden = rows.dense.astype(np.float64)
+        _, outputs = self.forward(rows.dense)
+        return outputs if outputs.shape[1] == 1 else softmax(outputs)
+
+    def forward(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What the last layer reads, and what it gives."""
+        hidden = outputs = inputs.astype(np.float64, copy=False)
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            hidden = (np.maximum(hidden, 0) if depth else hidden) @ weight.T.astype(np.float64) + bias
-        if hidden.shape[1] == 1:
-            return hidden
-        odds = np.exp(hidden - hidden.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+            hidden = np.maximum(outputs, 0) if depth else hidden
+            outputs = hidden @ weight.T.astype(np.float64, copy=False) + bias
+        return hidden, outputs

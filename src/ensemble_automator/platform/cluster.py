@@ -34,6 +34,7 @@ MAX_TRIALS_PER_GPU = 8
 _PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system, this is what keeps Ray on loopback
+    "RAY_worker_niceness": "0",  # by default, any other busy program would starve the workers
 }
 
 

@@ -1,14 +1,17 @@
 """Spreads a function of rows over Ray actors, a shard at a time."""
 
 import functools
+import importlib
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import ray
+
+from ensemble_automator.errors import InputError
 
 MAX_SHARD_ROWS = 10_000  # bounds an actor's memory
 
@@ -27,10 +30,33 @@ def _without_state(state: Any, function: Callable[[Any], Any], job: Any) -> Any:
     return function(job)
 
 
+def _result(call: Any) -> Any:
+    try:
+        return ray.get(call)
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, InputError):  # without the traceback that Ray writes into its message
+            raise error.cause from None
+        raise
+
+
+def _import(state: Any, module: str) -> None:
+    importlib.import_module(module)
+
+
 class Shards:
     def __init__(self, state: Any, actors: list[Any]) -> None:
         self._state = [ray.put(state)]  # in a list, or Ray would unpack it anew for every call
         self.actors = actors
+
+    def holding(self, state: Any) -> "Shards":
+        """The same actors, with another state."""
+        return Shards(state, self.actors)
+
+    def importing(self, module: str) -> Self:
+        """Has the actors load a module now, without waiting for them."""
+        for actor in self.actors:
+            actor.apply.remote(self._state, _import, module)
+        return self
 
     def map(self, function: Callable[..., dict[str, np.ndarray]], rows: Any, *shared: Any) -> dict[str, np.ndarray]:
         """`function(state, shard, *shared)` on each shard, joined in order. `rows` has a length and `take`."""
@@ -55,7 +81,7 @@ class Shards:
             (call,), _ = ray.wait(list(calls))
             actor, finished = calls.pop(call)
             if finished is not None:
-                results[finished] = ray.get(call)
+                results[finished] = _result(call)
             if waiting:
                 at = waiting.popleft()
                 calls[actor.apply.remote(self._state, function, *arguments(at))] = actor, at

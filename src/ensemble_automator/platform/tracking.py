@@ -5,7 +5,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -28,15 +28,21 @@ class TrackingError(Exception):
 
 @dataclass(frozen=True)
 class Entry:
-    """One MLflow run. A metric that is a sequence is logged by step, from 1."""
+    """One MLflow run. A metric that is a sequence is logged by step, from 1. A mapping has its own steps."""
 
     name: str
     params: Mapping[str, object]
-    metrics: Mapping[str, float | Sequence[float]]
+    metrics: Mapping[str, float | Sequence[float] | Mapping[int, float]]
     seconds: float = 0.0  # how long it took
     files: Sequence[Path] = ()
     tables: Mapping[str, dict[str, list[Any]]] = field(default_factory=dict)
     failed: bool = False
+
+
+def _by_step(values: float | Sequence[float] | Mapping[int, float]) -> Iterable[tuple[int, float]]:
+    if isinstance(values, Mapping):
+        return values.items()
+    return enumerate(values, 1) if isinstance(values, Sequence) else [(0, values)]
 
 
 @contextmanager
@@ -126,7 +132,7 @@ class Tracker:
             metrics = [
                 Metric(re.sub(r"[^\w/ .:-]", "_", name)[:250], float(value), now, step)
                 for name, values in entry.metrics.items()
-                for step, value in (enumerate(values, 1) if isinstance(values, Sequence) else [(0, values)])
+                for step, value in _by_step(values)
                 if math.isfinite(value)
             ]
             params = [Param(name, str(value)[:6000]) for name, value in entry.params.items()]

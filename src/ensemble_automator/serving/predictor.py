@@ -17,12 +17,16 @@ from ensemble_automator.data.table import ReadOptions, Table
 from ensemble_automator.data.target import Target
 from ensemble_automator.errors import InputError, InputWarning, listing
 from ensemble_automator.explain.reasons import Explanation
+from ensemble_automator.models.agent import Agent
 from ensemble_automator.models.ensemble import Ensemble, Outputs
 from ensemble_automator.models.supplied import FromModel, Supplied
-from ensemble_automator.serving.trust import Arrays, Trust
+from ensemble_automator.serving.guard import GuardedPolicy, acting
+from ensemble_automator.serving.trust import Arrays, LabelSets, Trust
 
 BATCH_ROWS = 20_000  # bounds the memory that the models' layers take
 NO_REASON = "no features to explain it by"
+
+Model = Ensemble | Supplied | Agent
 
 
 @with_config(ConfigDict(arbitrary_types_allowed=True, extra="forbid"))
@@ -30,7 +34,7 @@ NO_REASON = "no features to explain it by"
 class Predictor:
     schema: Schema
     target: Target
-    model: Annotated[Ensemble | Supplied, Field(discriminator="kind")]
+    model: Annotated[Model, Field(discriminator="kind")]
     trust: Annotated[Trust, Field(discriminator="kind")]
     explanation: Explanation | None
     coverage: float
@@ -77,6 +81,26 @@ class Predictor:
         coverage = self.coverage if coverage is None else coverage
         self.trust.check(coverage)
         return OnlinePredictor(self, Level(coverage, step))
+
+    def q_values(self, data: Source) -> pd.DataFrame:
+        """For an agent: a column for each action, of the discounted return that it expects."""
+        agent, table = self._agent(), self._table(data, ReadOptions())
+        _, values = agent.network.forward(agent.states(self.schema.read(table)))
+        return pd.DataFrame(values, data.index if isinstance(data, pd.DataFrame) else None, self.target.classes)
+
+    def policy(self, env: Any, confidence: float = 0.0, expert: Any = None) -> GuardedPolicy:
+        """For an agent: a function from `env`'s observations to actions. Below `confidence`, the expert acts.
+
+        The expert is the one that the run trained, unless you give your own.
+        """
+        agent = self._agent()
+        assert isinstance(self.trust, LabelSets)
+        return GuardedPolicy(agent, self.trust, env.observation_space, confidence, expert and acting(expert))
+
+    def _agent(self) -> Agent:
+        if not isinstance(self.model, Agent):
+            raise InputError("This predictor is of a table. Only a run on an environment has an agent.")
+        return self.model
 
     def answer(self, given: pd.DataFrame, readable: pd.DataFrame, assessed: Arrays, details: bool) -> pd.DataFrame:
         """The `given` columns, then the answers for rows that are already assessed."""

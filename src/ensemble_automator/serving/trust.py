@@ -69,12 +69,18 @@ class LabelSets:
         """The scores that rows are ranked by: the one in use, and those that the report shows beside it."""
         return list(dict.fromkeys(["lac", "centroid", self.confidence_score]))
 
+    def _score(self, name: str, probabilities: np.ndarray, features: np.ndarray) -> np.ndarray:
+        if name == "centroid":
+            return self.centroids(self.normal(features) if self.normal else features)
+        return SCORES[name](probabilities, self.seed)
+
     def _scores(self, outputs: Outputs) -> Arrays:
-        features = self.normal(outputs.features) if self.normal else outputs.features
-        return {
-            name: self.centroids(features) if name == "centroid" else SCORES[name](outputs.values, self.seed)
-            for name in {*self.rankings, self.set_score}
-        }
+        return {name: self._score(name, outputs.values, outputs.features) for name in {*self.rankings, self.set_score}}
+
+    def confidence(self, probabilities: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """As `assess` gives it, with none of the rest."""
+        scores = self._score(self.confidence_score, probabilities, features)
+        return confidence(self.marginal[self.confidence_score].p_values(scores), probabilities.argmax(axis=1))
 
     def nonconformity(self, outputs: Outputs, truth: np.ndarray) -> Arrays:
         """`score` is that of the true label which decides the sets."""

@@ -1,0 +1,70 @@
+"""Decides, on fresh episodes, whether a network is an expert."""
+
+import itertools
+
+import numpy as np
+
+from ensemble_automator.experiments.agents.episodes import Arena, Greedy, fresh_seeds
+from ensemble_automator.experiments.agents.progress import Attempt, Ending, Snapshot
+
+# After this many episodes, the mean must exceed the threshold by this many standard deviations of one episode's
+# return. The last margin is 2.8 standard errors of the gap to another 100 episodes, which allows for repeated tries.
+HURDLES = {8: 0.15, 32: 0.3, 100: 0.4}
+NEARLY = 0.9  # of the way from the first training return to the threshold
+SPARE_STEPS = 0.05  # of those spent training, for validation when the training return is not that near
+FINAL_EPISODES = 32
+LONG_CHECK_STEPS, MOST_EPISODES = 60_000, 2_000
+
+
+class Judge:
+    def __init__(self, arena: Arena, threshold: float | None, seed: int) -> None:
+        self._arena, self._threshold, self._seed = arena, threshold, seed
+        self._draws = itertools.count()
+        self._spent = 0
+
+    def _returns(self, snapshot: Snapshot, count: int, draw: int | None = None) -> np.ndarray:
+        assert snapshot.network
+        seeds = fresh_seeds(self._seed, "validation", count, next(self._draws) if draw is None else draw)
+        episodes = self._arena.play(Greedy(snapshot.network), seeds)
+        self._spent += (steps := sum(episode.length for episode in episodes))
+        snapshot.episode_length = steps / count
+        return np.array([episode.total for episode in episodes])
+
+    def is_due(self, attempt: Attempt) -> bool:
+        """Exploration lowers the training return, at times by far, so some checks do not wait for it."""
+        if self._spent < SPARE_STEPS * attempt.steps:
+            return True
+        first, latest = attempt.first_return, attempt.snapshots[-1].training_return
+        return self._threshold is not None and latest >= min(
+            first + NEARLY * (self._threshold - first), self._threshold
+        )
+
+    def passes(self, snapshot: Snapshot) -> bool:
+        returns = np.empty(0)
+        for count, margin in HURDLES.items():
+            returns = np.append(returns, self._returns(snapshot, count - len(returns)))
+            snapshot.validation_return = float(returns.mean())
+            if self._threshold is None or returns.mean() - margin * returns.std() < self._threshold:
+                return False
+        return True
+
+    def settle(self, attempt: Attempt, cause: Ending) -> Ending:
+        """Makes the best of its finalists the attempt's expert. A stall may then turn out to be convergence."""
+        draw = next(self._draws)
+        returns = {snapshot: self._returns(snapshot, FINAL_EPISODES, draw) for snapshot in attempt.finalists}
+        attempt.expert = expert = max(returns, key=lambda snapshot: returns[snapshot].mean())
+        expert.validation_return = float(returns[expert].mean())
+        goal = attempt.first_return if self._threshold is None else self._threshold
+        if cause != "stalled" or expert.validation_return + _error(returns[expert]) < goal:
+            return cause
+        # Where the best policy is only just above the threshold, no margin is met, but many episodes can tell.
+        count = np.clip(LONG_CHECK_STEPS / expert.episode_length, max(HURDLES), MOST_EPISODES)
+        more = self._returns(expert, int(count))
+        expert.validation_return = float(more.mean())
+        if self._threshold is None:
+            return "levelled off" if more.mean() - 2 * _error(more) > goal else cause
+        return "passed" if more.mean() - 2 * _error(more) >= goal else cause
+
+
+def _error(returns: np.ndarray) -> float:
+    return float(returns.std() / np.sqrt(len(returns)))

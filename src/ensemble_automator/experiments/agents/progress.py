@@ -1,0 +1,123 @@
+"""The record of training: each attempt, its learning curve, and the networks along it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ensemble_automator.explain.notation import amount
+from ensemble_automator.models.dense import Dense
+
+MOST_NETWORKS = 128  # kept of an attempt, evenly spaced
+
+Ending = Literal["passed", "levelled off", "stalled", "out of time"]
+
+
+@dataclass(eq=False)
+class Snapshot:
+    steps: int
+    network: Dense | None  # dropped as a long attempt is thinned out
+    training_return: float = np.nan  # the mean of the latest episodes, with exploration
+    validation_return: float = np.nan  # the mean of fresh greedy episodes, if it played any
+    episode_length: float = np.nan  # of those
+
+
+@dataclass(eq=False)
+class Attempt:
+    number: int
+    settings: dict[str, Any]
+    snapshots: list[Snapshot] = field(default_factory=list)
+    expert: Snapshot = field(init=False)
+    ending: Ending = field(init=False)
+    updates: int = 0
+    seconds: float = 0.0
+    _spacing: int = 1
+
+    def add(self, snapshot: Snapshot) -> None:
+        self.snapshots.append(snapshot)
+        if len(self.snapshots) % MOST_NETWORKS == 0:
+            self._spacing, kept = 2 ** int(np.log2(len(self.snapshots) // MOST_NETWORKS)), self.finalists
+            for at, old in enumerate(self.snapshots):
+                old.network = old.network if at % self._spacing == 0 or old in kept else None
+
+    @property
+    def steps(self) -> int:
+        return self.snapshots[-1].steps
+
+    @property
+    def episode_length(self) -> float:
+        """At the last validation."""
+        return next((s.episode_length for s in reversed(self.snapshots) if not np.isnan(s.episode_length)), 1.0)
+
+    @property
+    def first_return(self) -> float:
+        """While it still acted mostly at random."""
+        return next((s.training_return for s in self.snapshots if not np.isnan(s.training_return)), np.nan)
+
+    @property
+    def peak(self) -> Snapshot:
+        return _highest(self.snapshots, "training_return")
+
+    @property
+    def finalists(self) -> list[Snapshot]:
+        """The latest, and the best by each measure, of those that have two stages before them."""
+        held = [snapshot for snapshot in self.snapshots[2:] if snapshot.network]
+        best = (_highest(held, measure) for measure in ("training_return", "validation_return"))
+        return list(dict.fromkeys([held[-1], *best]))
+
+    @property
+    def progress(self) -> str:
+        mean = self.snapshots[-1].training_return
+        attempt, mean_return = f"attempt {self.number + 1}, ", f", return {amount(mean, 3)}" if mean == mean else ""
+        return f"{attempt * bool(self.number)}{self.steps:,} steps{mean_return}"
+
+
+def _highest(snapshots: list[Snapshot], measure: str) -> Snapshot:
+    """The first of equals."""
+    return snapshots[int(np.nan_to_num([getattr(snapshot, measure) for snapshot in snapshots], nan=-np.inf).argmax())]
+
+
+@dataclass(frozen=True)
+class Training:
+    attempts: list[Attempt]
+    threshold: float | None
+
+    @property
+    def best(self) -> Attempt:
+        return max(self.attempts, key=lambda a: (a.ending in ("passed", "levelled off"), a.expert.validation_return))
+
+    @property
+    def converged(self) -> bool:
+        return self.best.ending in ("passed", "levelled off")
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self.attempts[-1].ending == "out of time"
+
+    @property
+    def steps(self) -> int:
+        return sum(attempt.steps for attempt in self.attempts)
+
+    @property
+    def summary(self) -> str:
+        count, ending = len(self.attempts), self.attempts[-1].ending
+        return f"{self.steps:,} steps{f' in {count} attempts' * (count > 1)} ({ending})"
+
+    def stages(self, shares: Sequence[float]) -> list[Snapshot]:
+        """For each share of the expert's steps, the nearest earlier network; a different one, while any is left."""
+        expert, chosen = self.best.expert, list[Snapshot]()
+        earlier = [snapshot for snapshot in self.best.snapshots if snapshot.network and snapshot.steps < expert.steps]
+        for share in shares:
+            chosen.append(min(earlier, key=lambda s, share=share: (s in chosen, abs(s.steps - share * expert.steps))))  # type: ignore[misc]
+        return chosen
+
+    @property
+    def curves(self) -> pd.DataFrame:
+        names = "steps", "training_return", "validation_return"
+        return pd.DataFrame(
+            {"attempt": attempt.number + 1, **{name: getattr(snapshot, name) for name in names}}
+            for attempt in self.attempts
+            for snapshot in attempt.snapshots[1:]
+        )

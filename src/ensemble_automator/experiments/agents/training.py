@@ -1,0 +1,117 @@
+"""Trains an expert with RLlib, restarting runs that stall, and keeps the networks that it passed through."""
+
+import json
+import logging
+import os
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from ensemble_automator.experiments.agents.environment import Environment, Flat
+from ensemble_automator.experiments.agents.episodes import Arena
+from ensemble_automator.experiments.agents.judging import Judge
+from ensemble_automator.experiments.agents.progress import Attempt, Ending, Snapshot, Training
+from ensemble_automator.experiments.config import RunConfig
+from ensemble_automator.experiments.dqn import ArrayDQN, ArrayDQNConfig
+
+T = json.loads(os.environ.get("T", "{}"))
+# Each attempt's changes to the defaults. A stall may be bad luck, or a sign that the task needs more exploration.
+VARIANTS: list[dict[str, Any]] = [
+    {},
+    {"n_step": 4, "epsilon": [[0, 1.0], [20_000, 0.05], [60_000, 0.02]]},
+    {"n_step": 1, "gamma": 0.98, "tau": 1.0, "epsilon": [[0, 1.0], [60_000, 0.05]]},
+]
+DEFAULT_ATTEMPTS = 6
+PATIENCE = 50_000  # steps with no better return, at the least, before a first attempt has stalled
+RECENT_EPISODES = 12  # at the least, and all those of the last RECENT_ITERATIONS
+RECENT_ITERATIONS = 2
+LEAST_SNAPSHOTS = 4  # so that there are earlier stages than the expert
+
+
+def algorithm_config(environment: Environment, config: RunConfig, attempt: int) -> ArrayDQNConfig:
+    built = ArrayDQNConfig().environment(Flat, env_config=Flat.config_for(environment))
+    built.private_seed = int(np.random.SeedSequence([config.seed, attempt]).generate_state(1)[0])
+    for name, value in (
+        VARIANTS[attempt % len(VARIANTS)] | {k: v for k, v in T.items() if k[0] != "!" and k != "size"}
+    ).items():
+        setattr(built, name, value)
+    if runners := config.env_runners:
+        each = max(built.num_envs_per_env_runner // runners, 1)
+        built.env_runners(num_env_runners=runners, num_envs_per_env_runner=each)
+    return built
+
+
+@contextmanager
+def _alone_and_quiet() -> Iterator[None]:
+    """The network is too small to gain from threads. RLlib logs notices that a user of ours can do nothing about."""
+    threads, silenced = torch.get_num_threads(), logging.root.manager.disable
+    with threadpool_limits(1), warnings.catch_warnings(), torch.enable_grad():
+        warnings.filterwarnings("ignore", module=r"(ray|gymnasium)\.")
+        torch.set_num_threads(1)
+        logging.disable(logging.WARNING)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+            logging.disable(silenced)
+
+
+def train_expert(
+    environment: Environment, config: RunConfig, is_late: Callable[[Attempt], bool], report: Callable[[str], None]
+) -> Training:
+    """Ray must be connected. Only `is_late` looks at the clock, and `config.steps` stops at the same place."""
+    attempts: list[Attempt] = []
+    with _alone_and_quiet(), closing(Arena(environment)) as arena:
+        judge = Judge(arena, environment.threshold, config.seed)
+        for number in range(config.trials or DEFAULT_ATTEMPTS):
+            spent, settings = sum(attempt.steps for attempt in attempts), algorithm_config(environment, config, number)
+            attempts.append(attempt := Attempt(number, settings.described))
+
+            def must_stop(attempt: Attempt = attempt, spent: int = spent) -> bool:
+                return spent + attempt.steps >= (config.steps or np.inf) or is_late(attempt)
+
+            algorithm = settings.build_algo()
+            try:
+                _attempt(algorithm, attempt, judge, must_stop, report)
+                if config.checkpoint and attempt is Training(attempts, environment.threshold).best:
+                    algorithm.save_to_path(config.checkpoint.expanduser().resolve())
+            finally:
+                algorithm.stop()
+            if attempt.ending != "stalled":
+                break
+    return Training(attempts, environment.threshold)
+
+
+def _attempt(
+    algorithm: ArrayDQN, attempt: Attempt, judge: Judge, must_stop: Callable[[], bool], report: Callable[[str], None]
+) -> None:
+    started, recent = time.monotonic(), deque[list[float]]()
+    patience = PATIENCE * (1 + attempt.number / 2)
+    attempt.add(Snapshot(0, algorithm.module.export()))
+    ending: Ending | None = None
+    while not ending:
+        algorithm.train()
+        recent.append(algorithm.returns)
+        while len(recent) > RECENT_ITERATIONS and sum(map(len, recent)) - len(recent[0]) >= RECENT_EPISODES:
+            recent.popleft()
+        returns = [value for values in recent for value in values]
+        latest = Snapshot(algorithm.steps, algorithm.module.export(), float(np.mean(returns)) if returns else np.nan)
+        attempt.add(latest)
+        report(attempt.progress)
+        if len(attempt.snapshots) < LEAST_SNAPSHOTS:
+            continue
+        if judge.is_due(attempt) and judge.passes(latest):
+            attempt.expert, ending = latest, "passed"
+        elif attempt.steps - (peak := attempt.peak.steps) >= max(patience, peak / 2):
+            ending = judge.settle(attempt, "stalled")
+            ending = "out of time" if ending == "stalled" and must_stop() else ending
+        elif must_stop():
+            ending = judge.settle(attempt, "out of time")
+    attempt.ending, attempt.updates, attempt.seconds = ending, algorithm.updates, time.monotonic() - started

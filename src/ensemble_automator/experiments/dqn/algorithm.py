@@ -1,0 +1,179 @@
+"""The algorithm and its settings: rounds of collect, sample, update and reprioritise."""
+
+import json
+import os
+import secrets
+import tempfile
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+from ray.rllib.algorithms.dqn import DQN, DQNConfig
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.learner.training_data import TrainingData
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, EPISODE_RETURN_MEAN, NUM_ENV_STEPS_SAMPLED_LIFETIME
+
+from ensemble_automator.experiments.dqn.learner import ArrayLearner
+from ensemble_automator.experiments.dqn.module import QModule
+from ensemble_automator.experiments.dqn.replay import ArrayReplay, Transitions
+from ensemble_automator.experiments.dqn.runner import ArrayRunner
+
+T = json.loads(os.environ.get("T", "{}"))
+RETURN_SIZE = 2.5  # the root mean square of the first n-step returns, in reward units
+_PROGRESS = "array_dqn"
+# Stock options that the update has no code for, with the only values that it honours.
+_FIXED = {
+    "double_q": True, "dueling": True, "noisy": False, "num_atoms": 1, "td_error_loss_fn": "huber", "grad_clip": None,
+    "num_learners": 0, "num_gpus_per_env_runner": 0,
+}  # fmt: skip
+
+
+class ArrayDQNConfig(DQNConfig):
+    """DQNConfig, with other defaults. `lr` and `epsilon` are numbers, or [step, value] pairs joined by lines.
+
+    `training_intensity` is the number of samples trained on for each step taken. `private_seed` fixes every random
+    choice, as `seed` does, but leaves the process's global generators alone.
+    """
+
+    def __init__(self, algo_class: Any = None) -> None:
+        super().__init__(algo_class or ArrayDQN)
+        self.env_runner_cls, self.num_envs_per_env_runner, self.rollout_fragment_length = ArrayRunner, 16, 16
+        self.hiddens, self.gamma, self.n_step, self.tau, self.grad_clip = [64, 64], 0.995, 8, 0.5, None
+        self.lr, self.epsilon = [[0, 1.5e-3], [80_000, 3e-4]], [[0, 1.0], [8_000, 0.02]]
+        self._train_batch_size_per_learner, self.training_intensity = 128, 16
+        self.replay_buffer_config: dict[str, Any] = {"type": ArrayReplay, "capacity": 50_000, "alpha": 0.5, "beta": 0.4}
+        self.min_sample_timesteps_per_iteration, self.log_sys_usage = 2_048, False
+        self.private_seed: int | None = None
+
+    @property
+    def stream(self) -> int:
+        return next((seed for seed in (self.private_seed, self.seed) if seed is not None), secrets.randbits(31))
+
+    @property
+    def described(self) -> dict[str, Any]:
+        """The settings that shape learning."""
+        names = "hiddens gamma n_step tau lr epsilon train_batch_size_per_learner training_intensity"
+        replay = {name: value for name, value in self.replay_buffer_config.items() if name != "type"}
+        return {name: getattr(self, name) for name in names.split()} | replay
+
+    def validate(self) -> None:
+        super().validate()
+        for name, value in _FIXED.items():
+            if getattr(self, name) != value:
+                raise ValueError(f"ArrayDQN needs {name}={value!r}. For other values, use RLlib's own DQN.")
+
+    def get_default_learner_class(self) -> type:
+        return ArrayLearner
+
+    def get_default_rl_module_spec(self) -> RLModuleSpec:
+        return RLModuleSpec(module_class=QModule, model_config=self.model_config)
+
+    @property
+    def _model_config_auto_includes(self) -> dict[str, Any]:
+        return {"hiddens": self.hiddens, "seed": self.stream}
+
+
+def _scheduled(schedule: Any, step: int) -> float:
+    return float(np.interp(step, *np.transpose(schedule)) if np.ndim(schedule) else schedule)
+
+
+def scales(seen: Transitions) -> tuple[np.ndarray, np.ndarray, float]:
+    """Each input's centre and spread, and the reward unit. Flags stay as they are, however rare."""
+    observations = seen.observations.astype(np.float64)
+    flags, spread = np.isin(observations, (0, 1)).all(axis=0), observations.std(axis=0)
+    spread = np.where(np.ptp(observations, axis=0) > 0, spread, np.abs(observations[0]))
+    unit = float(np.sqrt(np.mean(seen.returns**2))) / RETURN_SIZE
+    return (
+        np.where(flags, 0, observations.mean(axis=0) * T.get("!centre", 1)),
+        np.where(flags, 1, spread * T.get("!spread", 1)),
+        unit,
+    )
+
+
+class ArrayDQN(DQN):
+    """For flat Box observations and Discrete actions. Learning starts once some reward has been seen."""
+
+    @classmethod
+    def get_default_config(cls) -> ArrayDQNConfig:
+        return ArrayDQNConfig()
+
+    def _setup_logdir(self) -> None:
+        """Outside Tune, nothing is logged there, and Ray would leave an empty folder in ~/ray_results."""
+        if self._storage:
+            super()._setup_logdir()
+        else:
+            self._logdir = tempfile.gettempdir()
+
+    def _create_local_replay_buffer_if_necessary(self, config: ArrayDQNConfig) -> ArrayReplay:
+        settings = config.replay_buffer_config
+        return ArrayReplay(settings["capacity"], settings["alpha"], settings["beta"], config.stream)
+
+    def setup(self, config: ArrayDQNConfig) -> None:
+        self.steps = self.updates = 0
+        self._learning_from: int | None = None  # the step
+        self.returns: list[float] = []  # of the training episodes of the last iteration
+        super().setup(config)
+        observations, actions = self.spaces[DEFAULT_MODULE_ID]
+        flat = isinstance(observations, Box) and len(observations.shape) == 1
+        if not (flat and isinstance(actions, Discrete) and actions.start == 0):
+            raise ValueError(
+                "ArrayDQN needs Discrete actions from 0, and flat observations: see gymnasium's FlattenObservation."
+            )
+
+    @property
+    def module(self) -> QModule:
+        """The one being trained."""
+        return self.learner_group._learner.module[DEFAULT_MODULE_ID]
+
+    def training_step(self) -> None:
+        before, self.returns = self.steps, []
+        while self.steps - before < max(self.config.min_sample_timesteps_per_iteration, 1) and self._round():
+            pass
+        counted = ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
+        self.metrics.log_value(counted, self.steps - before, reduce="lifetime_sum")
+        for episode in self.returns[-(window := self.config.metrics_num_episodes_for_smoothing) :]:
+            self.metrics.log_value((ENV_RUNNER_RESULTS, EPISODE_RETURN_MEAN), episode, reduce="mean", window=window)
+
+    def _round(self) -> bool:
+        """False if no runner answered. RLlib then restores them."""
+        config, replay, runners = self.config, self.local_replay_buffer, self.env_runner_group
+        learnt = 0 if self._learning_from is None else self.steps - self._learning_from
+        epsilon = _scheduled(config.epsilon, learnt)
+        collected = runners.foreach_env_runner(
+            lambda runner: runner.collect(epsilon), local_env_runner=not config.num_env_runners
+        )
+        for transitions, returns in collected:
+            replay.add(transitions)
+            self.returns += returns
+        taken = len(collected) * config.num_envs_per_env_runner * config.get_rollout_fragment_length()
+        self.steps += taken
+        if self._learning_from is None:
+            if len(replay) < max(config.num_steps_sampled_before_learning_starts, 1) or not replay.held.returns.any():
+                return bool(collected)
+            self._learning_from = self.steps
+            self.module.set_scales(*scales(replay.held))
+        if collected:
+            self._learn(max(round(taken * config.training_intensity / config.train_batch_size_per_learner), 1), learnt)
+        return bool(collected)
+
+    def _learn(self, updates: int, learnt: int) -> None:
+        replay = self.local_replay_buffer
+        *batch, places = replay.sample(updates * self.config.train_batch_size_per_learner)
+        lr = _scheduled(self.config.lr, learnt)
+        (result,) = self.learner_group.update(training_data=TrainingData(batch=batch), lr=lr)
+        replay.update_priorities(result["td_errors"], places)
+        self.updates += updates
+        self.env_runner_group.sync_weights(from_worker_or_learner_group=self.learner_group, inference_only=True)
+
+    def get_state(self, *arguments: Any, **options: Any) -> dict[str, Any]:
+        replay = self.local_replay_buffer.get_state() if self.config.store_buffer_in_checkpoints else None
+        progress = self.steps, self.updates, self._learning_from, replay
+        return super().get_state(*arguments, **options) | {_PROGRESS: progress}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        if _PROGRESS in state:
+            self.steps, self.updates, self._learning_from, replay = state[_PROGRESS]
+            if replay:
+                self.local_replay_buffer.set_state(replay)

@@ -1,0 +1,83 @@
+"""The stages that every kind of run shares: starting Ray, then calibration, testing and explanation."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ensemble_automator.data.dataset import Dataset
+from ensemble_automator.experiments.choice import Choice
+from ensemble_automator.experiments.config import RunConfig, Settings
+from ensemble_automator.experiments.drift import follow
+from ensemble_automator.experiments.evaluation import evaluate
+from ensemble_automator.experiments.explanation import Explained, explain
+from ensemble_automator.experiments.results import Results
+from ensemble_automator.experiments.scoring import assess_test_rows, score_calibration_rows
+from ensemble_automator.experiments.standings import Standings
+from ensemble_automator.experiments.terminal import Terminal
+from ensemble_automator.models.ensemble import Outputs
+from ensemble_automator.serving.predictor import Model, Predictor
+from ensemble_automator.serving.trust import Arrays, Trust
+
+if TYPE_CHECKING:
+    from ensemble_automator.platform.cluster import Cluster
+
+
+def start_ray(stack: ExitStack, config: RunConfig, terminal: Terminal) -> "Cluster":
+    with terminal.stage("ray", "Start Ray"):
+        # Here, so that a mistake in the input is reported without waiting for Ray to load.
+        from ensemble_automator.platform.cluster import connect
+
+        cluster = stack.enter_context(
+            connect(config.workers, lambda: terminal.say("Waiting for a free CPU in the cluster."))
+        )
+        gpus = " with GPUs" if cluster.gpus_per_worker else ""
+        terminal.detail(f"{cluster.workers} worker{'s' * (cluster.workers > 1)}{gpus} in {cluster.description}")
+    return cluster
+
+
+@dataclass(frozen=True)
+class Tested:
+    config: Settings
+    data: Dataset
+    model: Model
+    trust: Trust
+    scored: Arrays  # the calibration rows
+    assessed: Arrays  # the test rows
+
+    def explained(self, examples: Outputs, map: Any, unseen: np.ndarray | None = None) -> Explained:
+        """`unseen` are the positions of the calibration rows that are not among the examples: by default all."""
+        data, readable = self.data, self.model.encoder.readable
+        unseen = np.arange(len(data.calibration)) if unseen is None else unseen
+        rows = data.calibration.take(unseen)
+        bounding = Outputs(self.scored["values"][unseen], np.empty(0), readable(rows.features))
+        test = Outputs(self.assessed["values"], np.empty(0), readable(data.test.features))
+        return explain(data, self.config, examples, bounding, rows.groups, test, map)
+
+    def results(self, explained: Explained | None, standings: Standings | None = None) -> Results:
+        data, config, trust, assessed = self.data, self.config, self.trust, self.assessed
+        readable = self.model.encoder.readable(data.test.features)
+        explanation = explained.explanation if explained else None
+        predictor = Predictor(data.schema, data.target, self.model, trust, explanation, config.coverage)
+        predictions = predictor.answer(self._known_about_test_rows(), readable, assessed, details=True)
+        drift = follow(trust, self.scored, assessed, data, config) if config.time else None
+        return Results(
+            config, data, standings, predictor, evaluate(trust, assessed, data), explained, drift, predictions
+        )
+
+    def _known_about_test_rows(self) -> pd.DataFrame:
+        known = self.data.test.ids.assign(**{self.data.schema.target: self.trust.answers(self.data.test.truth)})
+        known.insert(0, "source row" if "row" in known else "row", list(known.index))
+        return known
+
+
+def calibrate_and_test(
+    config: Settings, data: Dataset, model: Model, choice: Choice, spread: Callable[..., Arrays]
+) -> Tested:
+    """`spread(function, rows, *shared)` calls `function(model, part, *shared)` on parts of the rows."""
+    scored = spread(score_calibration_rows, data.calibration, choice.trust)
+    trust = choice.calibrated(scored, data, config)
+    return Tested(config, data, model, trust, scored, spread(assess_test_rows, data.test, trust, config.coverage))
