@@ -7,9 +7,10 @@ import numpy as np
 from ensemble_automator.experiments.agents.episodes import Arena, Greedy, fresh_seeds
 from ensemble_automator.experiments.agents.progress import Attempt, Ending, Snapshot
 
-# After this many episodes, the mean must exceed the threshold by this many standard deviations of one episode's
-# return. The last margin is 2.8 standard errors of the gap to another 100 episodes, which allows for repeated tries.
-HURDLES = {8: 0.15, 32: 0.3, 100: 0.4}
+# After this many episodes, how far their mean must exceed the threshold to go on, and to pass at once: in standard
+# deviations of one episode's return. The last is 2.8 standard errors of the gap to another 100 episodes, which allows
+# for repeated tries. The first are higher, since training on is cheaper than a long check that fails.
+HURDLES = {8: (0.5, np.inf), 24: (0.5, np.inf), 56: (0.45, 1.0), 100: (0.4, 0.4)}
 NEARLY = 0.9  # of the way from the first training return to the threshold
 SPARE_STEPS = 0.05  # of those spent training, for validation when the training return is not that near
 FINAL_EPISODES = 32
@@ -17,10 +18,10 @@ LONG_CHECK_STEPS, MOST_EPISODES = 60_000, 2_000
 
 
 class Judge:
-    def __init__(self, arena: Arena, threshold: float | None, seed: int) -> None:
+    def __init__(self, arena: Arena, threshold: float | None, seed: int, attempt: int) -> None:
         self._arena, self._threshold, self._seed = arena, threshold, seed
-        self._draws = itertools.count()
-        self._spent = 0
+        self._draws = itertools.count(attempt << 32)
+        self._spent = self._resting_until = 0
 
     def _returns(self, snapshot: Snapshot, count: int, draw: int | None = None) -> np.ndarray:
         assert snapshot.network
@@ -32,6 +33,8 @@ class Judge:
 
     def is_due(self, attempt: Attempt) -> bool:
         """Exploration lowers the training return, at times by far, so some checks do not wait for it."""
+        if attempt.steps < self._resting_until:
+            return False
         if self._spent < SPARE_STEPS * attempt.steps:
             return True
         first, latest = attempt.first_return, attempt.snapshots[-1].training_return
@@ -40,13 +43,16 @@ class Judge:
         )
 
     def passes(self, snapshot: Snapshot) -> bool:
-        returns = np.empty(0)
-        for count, margin in HURDLES.items():
+        returns, before = np.empty(0), self._spent
+        for count, (least, enough) in HURDLES.items():
             returns = np.append(returns, self._returns(snapshot, count - len(returns)))
-            snapshot.validation_return = float(returns.mean())
-            if self._threshold is None or returns.mean() - margin * returns.std() < self._threshold:
-                return False
-        return True
+            snapshot.validation_return = mean = float(returns.mean())
+            if self._threshold is None or mean - least * returns.std() < self._threshold:
+                break
+            if enough < np.inf and mean - enough * returns.std() >= self._threshold:
+                return True
+        self._resting_until = snapshot.steps + (self._spent - before) // 2
+        return False
 
     def settle(self, attempt: Attempt, cause: Ending) -> Ending:
         """Makes the best of its finalists the attempt's expert. A stall may then turn out to be convergence."""

@@ -69,7 +69,6 @@ def train_expert(
     """Ray must be connected. Only `is_late` looks at the clock, and `config.steps` stops at the same place."""
     attempts: list[Attempt] = []
     with _alone_and_quiet(), closing(Arena(environment)) as arena:
-        judge = Judge(arena, environment.threshold, config.seed)
         for number in range(config.trials or DEFAULT_ATTEMPTS):
             spent, settings = sum(attempt.steps for attempt in attempts), algorithm_config(environment, config, number)
             attempts.append(attempt := Attempt(number, settings.described))
@@ -79,7 +78,7 @@ def train_expert(
 
             algorithm = settings.build_algo()
             try:
-                _attempt(algorithm, attempt, judge, must_stop, report)
+                _attempt(algorithm, attempt, Judge(arena, environment.threshold, config.seed, number), must_stop, report)
                 if config.checkpoint and attempt is Training(attempts, environment.threshold).best:
                     algorithm.save_to_path(config.checkpoint.expanduser().resolve())
             finally:

@@ -21,6 +21,7 @@ from ensemble_automator.experiments.dqn.runner import ArrayRunner
 
 T = json.loads(os.environ.get("T", "{}"))
 RETURN_SIZE = 2.5  # the root mean square of the first n-step returns, in reward units
+FAR = 4  # spreads
 _PROGRESS = "array_dqn"
 # Stock options that the update has no code for, with the only values that it honours.
 _FIXED = {
@@ -32,18 +33,20 @@ _FIXED = {
 class ArrayDQNConfig(DQNConfig):
     """DQNConfig, with other defaults. `lr` and `epsilon` are numbers, or [step, value] pairs joined by lines.
 
-    `training_intensity` is the number of samples trained on for each step taken. `private_seed` fixes every random
-    choice, as `seed` does, but leaves the process's global generators alone.
+    `training_intensity` is the number of samples trained on for each step taken. After each round, the target network moves
+    `tau` of the way to the trained one, and the average `averaging`. `private_seed` fixes every random choice, as
+    `seed` does, but leaves the process's global generators alone.
     """
 
     def __init__(self, algo_class: Any = None) -> None:
         super().__init__(algo_class or ArrayDQN)
         self.env_runner_cls, self.num_envs_per_env_runner, self.rollout_fragment_length = ArrayRunner, 16, 16
-        self.hiddens, self.gamma, self.n_step, self.tau, self.grad_clip = [64, 64], 0.995, 8, 0.5, None
-        self.lr, self.epsilon = [[0, 1.5e-3], [80_000, 3e-4]], [[0, 1.0], [8_000, 0.02]]
-        self._train_batch_size_per_learner, self.training_intensity = 128, 16
-        self.replay_buffer_config: dict[str, Any] = {"type": ArrayReplay, "capacity": 50_000, "alpha": 0.5, "beta": 0.4}
+        self.hiddens, self.gamma, self.n_step, self.tau, self.grad_clip = [64, 64], 0.997, 7, 0.8, None
+        self.lr, self.epsilon = [[0, 6e-3], [100_000, 1.2e-3]], [[0, 1.0], [4_000, 0.03]]
+        self._train_batch_size_per_learner, self.training_intensity = 128, 8
+        self.replay_buffer_config: dict[str, Any] = {"type": ArrayReplay, "capacity": 30_000, "alpha": 0.5, "beta": 0.4}
         self.min_sample_timesteps_per_iteration, self.log_sys_usage = 2_048, False
+        self.averaging = 0.07
         self.private_seed: int | None = None
 
     @property
@@ -53,7 +56,7 @@ class ArrayDQNConfig(DQNConfig):
     @property
     def described(self) -> dict[str, Any]:
         """The settings that shape learning."""
-        names = "hiddens gamma n_step tau lr epsilon train_batch_size_per_learner training_intensity"
+        names = "hiddens gamma n_step tau averaging lr epsilon train_batch_size_per_learner training_intensity"
         replay = {name: value for name, value in self.replay_buffer_config.items() if name != "type"}
         return {name: getattr(self, name) for name in names.split()} | replay
 
@@ -84,11 +87,9 @@ def scales(seen: Transitions) -> tuple[np.ndarray, np.ndarray, float]:
     flags, spread = np.isin(observations, (0, 1)).all(axis=0), observations.std(axis=0)
     spread = np.where(np.ptp(observations, axis=0) > 0, spread, np.abs(observations[0]))
     unit = float(np.sqrt(np.mean(seen.returns**2))) / RETURN_SIZE
-    return (
-        np.where(flags, 0, observations.mean(axis=0) * T.get("!centre", 1)),
-        np.where(flags, 1, spread * T.get("!spread", 1)),
-        unit,
-    )
+    mean = observations.mean(axis=0)
+    # Zero is often where something happens, such as the landing pad. It stays the origin unless it is far away.
+    return np.where(flags | (np.abs(mean) <= FAR * spread), 0, mean), np.where(flags, 1, spread), unit
 
 
 class ArrayDQN(DQN):

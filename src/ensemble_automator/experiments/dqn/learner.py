@@ -26,7 +26,7 @@ class ArrayLearner(DQNTorchLearner):
             tensor.copy_(torch.tensor(values))
 
     def update(self, *, training_data: Any, lr: float, **options: Any) -> dict[str, np.ndarray]:
-        """Returns each transition's TD error, in reward units. The target network then moves once, by `tau`."""
+        """Returns each transition's TD error, in reward units. The target and the average then move once."""
         module, (transitions, weights) = self.module[DEFAULT_MODULE_ID], training_data.batch
         with torch.no_grad():
             seen, actions, returns, reached, discounts = (torch.as_tensor(v, device=self._device) for v in transitions)
@@ -37,8 +37,8 @@ class ArrayLearner(DQNTorchLearner):
             targets = (returns / module.reward_unit + discounts * later[:, 0]).float()
         errors = self._descend(module.net, states, actions[:, None], targets[:, None], weights, lr)
         with torch.no_grad():
-            for trained, target in zip(module.net.parameters(), module.target.parameters(), strict=True):
-                target.lerp_(trained, self.config.tau)
+            for follower, share in ((module.target, self.config.tau), (module.average, self.config.averaging)):
+                torch._foreach_lerp_(list(follower.parameters()), self._parameters, share)
         return {"td_errors": errors.cpu().numpy()[:, 0]}
 
     def _descend(

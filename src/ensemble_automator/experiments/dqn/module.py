@@ -42,11 +42,16 @@ class Dueling(nn.Module):
 
 
 class QModule(TorchRLModule, QNetAPI, TargetNetworkAPI):
-    """`net` reads standardised observations, and gives Q-values in `reward_unit`s. The scales are learnt from data."""
+    """Its networks read standardised observations, and give Q-values in `reward_unit`s. The scales come from data.
+
+    `net` is trained, and explores. `average` is a moving average of its weights, with less of the optimiser's noise:
+    it gives the module's Q-values and its greedy actions.
+    """
 
     def setup(self) -> None:
         width, generator = self.observation_space.shape[0], torch.Generator().manual_seed(self.model_config["seed"])
         self.net = Dueling([width, *self.model_config["hiddens"]], int(self.action_space.n), generator)
+        self.average = copy.deepcopy(self.net).requires_grad_(False)
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("spread", torch.ones(width))
         self.register_buffer("reward_unit", torch.ones(()))
@@ -59,10 +64,14 @@ class QModule(TorchRLModule, QNetAPI, TargetNetworkAPI):
         return (observations.float() - self.centre) / self.spread
 
     def compute_q_values(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-        return {QF_PREDS: self.net(self.standardise(batch[Columns.OBS])) * self.reward_unit}
+        return {QF_PREDS: self.average(self.standardise(batch[Columns.OBS])) * self.reward_unit}
 
     def _forward(self, batch: dict[str, Tensor], **options: Any) -> dict[str, Tensor]:
-        return {Columns.ACTIONS: self.net(self.standardise(batch[Columns.OBS])).argmax(dim=1)}
+        return {Columns.ACTIONS: self.compute_q_values(batch)[QF_PREDS].argmax(dim=1)}
+
+    def _forward_exploration(self, batch: dict[str, Tensor], **options: Any) -> dict[str, Tensor]:
+        """The runner adds the random actions."""
+        return {Columns.ACTIONS: self.net.forward(self.standardise(batch[Columns.OBS])).argmax(dim=1)}
 
     def make_target_networks(self) -> None:
         self.target = copy.deepcopy(self.net).requires_grad_(False)
@@ -79,7 +88,7 @@ class QModule(TorchRLModule, QNetAPI, TargetNetworkAPI):
         def array(tensor: Tensor) -> np.ndarray:
             return tensor.detach().cpu().double().numpy()
 
-        weights, biases = ([array(layer[at]) for layer in self.net.layers] for at in (0, 1))
+        weights, biases = ([array(layer[at]) for layer in self.average.layers] for at in (0, 1))
         weights[0] /= array(self.spread)[:, None]
         biases[0] -= array(self.centre) @ weights[0]
         combine = array(self.net.combine) * array(self.reward_unit)

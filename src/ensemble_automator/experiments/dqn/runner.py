@@ -40,10 +40,11 @@ class ArrayRunner(SingleAgentEnvRunner):
         before, after = np.empty((2, length, *now.shape), dtype=np.float32)
         actions, greedy = self._rng.integers(self.module.action_space.n, size=shape), self._rng.random(shape) >= epsilon
         outcomes, returns, batch = [], [], {Columns.OBS: torch.from_numpy(now)}
+        explore = self.module._forward_exploration
         with torch.inference_mode():
             for time in range(length):
                 before[time] = now
-                np.copyto(actions[time], self.module._forward(batch)[Columns.ACTIONS].numpy(), where=greedy[time])
+                np.copyto(actions[time], explore(batch)[Columns.ACTIONS].numpy(), where=greedy[time])
                 for at, (environment, action) in enumerate(zip(environments, actions[time].tolist(), strict=True)):
                     observation, reward, terminated, truncated, _ = environment.step(action)
                     now[at] = after[time, at] = observation
