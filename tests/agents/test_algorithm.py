@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 import torch
 import worlds  # noqa: F401
+from gymnasium.spaces import Box
 from ray import tune
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.core.learner.training_data import TrainingData
 
 from ensemble_automator.experiments.dqn import ArrayDQN, ArrayDQNConfig
-from ensemble_automator.experiments.dqn.algorithm import scales
 from ensemble_automator.experiments.dqn.replay import Transitions
+from ensemble_automator.experiments.dqn.scaling import scales
 
 pytestmark = pytest.mark.usefixtures("cluster")
 
@@ -84,15 +85,19 @@ def test_an_update_is_double_q_learning_with_a_weighted_huber_loss_and_adam():
         torch.testing.assert_close(own_target, 0.7 * old + 0.3 * own)
 
 
-def test_scales_come_from_the_data():
+@pytest.mark.parametrize(("discount", "unit"), [(0.5, 240), (0.99, 2400)])
+def test_scales_come_from_the_data(discount, unit):
     rng = np.random.default_rng(0)
-    columns = rng.normal(0, 1e-3, 500), rng.normal(1e4, 5, 500), rng.random(500) < 0.01, np.full(500, -7.0)
-    centre, spread, unit = scales(Transitions(np.column_stack(columns), None, np.full(500, -600.0), None, None))
-    standard = (np.column_stack(columns) - centre) / spread
+    tiny, offset, cornered = rng.normal([0, 1e4, 0.95], [1e-3, 5, 0.02], (500, 3)).T
+    seen = np.column_stack([tiny, offset, cornered, rng.random(500) < 0.01, np.full(500, -7.0)])
+    bounds = np.array([np.inf, 1e6, 1, 1, np.inf])
+    transitions = Transitions(seen, None, np.full(500, -600.0), None, np.full(500, discount))
+    centre, spread, found = scales(transitions, Box(-bounds, bounds, dtype=np.float64))
+    standard = (seen - centre) / spread
     np.testing.assert_allclose(standard.std(axis=0)[:2], 1)
-    assert np.abs(standard).max() < 8
-    np.testing.assert_array_equal(standard[:, 2], columns[2])
-    assert 1 < 600 / unit < 10
+    assert np.abs(standard).max() < 5
+    np.testing.assert_array_equal(standard[:, 2:4], seen[:, 2:4])
+    assert found == pytest.approx(unit)
 
 
 def test_one_seed_gives_one_network_and_the_global_generators_are_left_alone():

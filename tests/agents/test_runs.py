@@ -162,13 +162,18 @@ def test_an_own_environment_keeps_its_wrapper_and_its_config_repeats_the_run(cor
         assert (again.path / name).read_text() == (corridor.path / name).read_text()
 
 
+class Hall(worlds.Corridor):
+    pass
+
+
 class Policy:
     def predict(self, observation, deterministic):
         return np.array(worlds.walk(observation)), None
 
 
 def test_an_own_expert_gives_the_labels_and_is_not_stored(cluster):
-    run = ea.run("gym:Corridor-v0", expert=Policy(), steps=9000, stages=[0.01], accuracy=0.6, quiet=True, **SMALL)
+    gym.register("Hall-v0", f"{__name__}:Hall", max_episode_steps=20)  # no worker can import this module
+    run = ea.run("gym:Hall-v0", expert=Policy(), steps=9000, stages=[0.01], accuracy=0.6, quiet=True, **SMALL)
     assert set(pd.read_csv(run.path / "predictions.csv")["action"]) == {-1, 1}
     alone, expert = (row for _, row in pd.read_csv(run.path / "guard.csv").iloc[[0, -1]].iterrows())
     assert run.metrics["value_lost"] == pytest.approx((expert["return"] - alone["return"]) / alone["disagreements"])

@@ -30,12 +30,13 @@ def _without_state(state: Any, function: Callable[[Any], Any], job: Any) -> Any:
     return function(job)
 
 
-def _result(call: Any) -> Any:
+def _result(call: Any, others: list[Any]) -> Any:
     try:
         return ray.get(call)
     except ray.exceptions.RayTaskError as error:
-        if isinstance(error.cause, InputError):  # without the traceback that Ray writes into its message
-            raise error.cause from None
+        if isinstance(error.cause, InputError):
+            ray.wait(others, num_returns=len(others), timeout=10)  # Ray prints a line for each call that is cut off
+            raise error.cause from None  # without the traceback that Ray writes into its message
         raise
 
 
@@ -55,7 +56,7 @@ class Shards:
     def importing(self, module: str) -> Self:
         """Has the actors load a module now, without waiting for them."""
         for actor in self.actors:
-            actor.apply.remote(self._state, _import, module)
+            actor.apply.options(max_task_retries=0).remote(self._state, _import, module)
         return self
 
     def map(self, function: Callable[..., dict[str, np.ndarray]], rows: Any, *shared: Any) -> dict[str, np.ndarray]:
@@ -81,7 +82,7 @@ class Shards:
             (call,), _ = ray.wait(list(calls))
             actor, finished = calls.pop(call)
             if finished is not None:
-                results[finished] = _result(call)
+                results[finished] = _result(call, list(calls))
             if waiting:
                 at = waiting.popleft()
                 calls[actor.apply.remote(self._state, function, *arguments(at))] = actor, at

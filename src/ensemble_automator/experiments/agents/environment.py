@@ -52,7 +52,7 @@ class Flat(gym.Wrapper):
         assert isinstance(actions, gym.spaces.Discrete)
         self._space, self._first = space, int(actions.start)
         self._is_flat = isinstance(space, gym.spaces.Box) and len(space.shape) == 1
-        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (gym.spaces.flatdim(space),))
+        self.observation_space = gym.spaces.flatten_space(space)
         self.action_space = gym.spaces.Discrete(int(actions.n))
 
     @classmethod
@@ -98,10 +98,9 @@ def open_environment(name: str, config: RunConfig) -> Environment:
     states = checked_names(states, len(variables), "--state-names", RESERVED)
     moves = checked_names(config.action_names or moves or list(map(str, actions)), len(actions), "--action-names")
     entries = [spec.entry_point, *(wrapper.entry_point for wrapper in spec.additional_wrappers)]
-    in_main = [entry.partition(":")[2] for entry in entries if isinstance(entry, str) and entry.startswith("__main__:")]
     return Environment(
         spec.id,
-        Carried(spec, spec.id, in_main),
+        Carried(spec, spec.id, entries),
         module,
         made.observation_space,
         [replace(variable, name=state) for variable, state in zip(variables, states, strict=True)],

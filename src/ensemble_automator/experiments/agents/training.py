@@ -1,8 +1,6 @@
 """Trains an expert with RLlib, restarting runs that stall, and keeps the networks that it passed through."""
 
-import json
 import logging
-import os
 import time
 import warnings
 from collections import deque
@@ -21,12 +19,15 @@ from ensemble_automator.experiments.agents.progress import Attempt, Ending, Snap
 from ensemble_automator.experiments.config import RunConfig
 from ensemble_automator.experiments.dqn import ArrayDQN, ArrayDQNConfig
 
-T = json.loads(os.environ.get("T", "{}"))
 # Each attempt's changes to the defaults. A stall may be bad luck, or a sign that the task needs more exploration.
 VARIANTS: list[dict[str, Any]] = [
     {},
-    {"n_step": 4, "epsilon": [[0, 1.0], [20_000, 0.05], [60_000, 0.02]]},
-    {"n_step": 1, "gamma": 0.98, "tau": 1.0, "epsilon": [[0, 1.0], [60_000, 0.05]]},
+    {
+        "epsilon": [[0, 1.0], [10_000, 0.05], [60_000, 0.02]],
+        "training_intensity": 16,
+        "lr": [[0, 4e-3], [100_000, 8e-4]],
+    },
+    {"epsilon": [[0, 1.0], [60_000, 0.05]], "training_intensity": 16, "lr": 2e-3, "n_step": 2, "gamma": 0.98},
 ]
 DEFAULT_ATTEMPTS = 6
 PATIENCE = 50_000  # steps with no better return, at the least, before a first attempt has stalled
@@ -38,9 +39,7 @@ LEAST_SNAPSHOTS = 4  # so that there are earlier stages than the expert
 def algorithm_config(environment: Environment, config: RunConfig, attempt: int) -> ArrayDQNConfig:
     built = ArrayDQNConfig().environment(Flat, env_config=Flat.config_for(environment))
     built.private_seed = int(np.random.SeedSequence([config.seed, attempt]).generate_state(1)[0])
-    for name, value in (
-        VARIANTS[attempt % len(VARIANTS)] | {k: v for k, v in T.items() if k[0] != "!" and k != "size"}
-    ).items():
+    for name, value in VARIANTS[attempt % len(VARIANTS)].items():
         setattr(built, name, value)
     if runners := config.env_runners:
         each = max(built.num_envs_per_env_runner // runners, 1)
@@ -78,7 +77,9 @@ def train_expert(
 
             algorithm = settings.build_algo()
             try:
-                _attempt(algorithm, attempt, Judge(arena, environment.threshold, config.seed, number), must_stop, report)
+                _attempt(
+                    algorithm, attempt, Judge(arena, environment.threshold, config.seed, number), must_stop, report
+                )
                 if config.checkpoint and attempt is Training(attempts, environment.threshold).best:
                     algorithm.save_to_path(config.checkpoint.expanduser().resolve())
             finally:

@@ -1,13 +1,10 @@
 """The algorithm and its settings: rounds of collect, sample, update and reprioritise."""
 
-import json
-import os
 import secrets
 import tempfile
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete
 from ray.rllib.algorithms.dqn import DQN, DQNConfig
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.learner.training_data import TrainingData
@@ -16,12 +13,10 @@ from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, EPISODE_RETURN_MEAN, NUM
 
 from ensemble_automator.experiments.dqn.learner import ArrayLearner
 from ensemble_automator.experiments.dqn.module import QModule
-from ensemble_automator.experiments.dqn.replay import ArrayReplay, Transitions
+from ensemble_automator.experiments.dqn.replay import ArrayReplay
 from ensemble_automator.experiments.dqn.runner import ArrayRunner
+from ensemble_automator.experiments.dqn.scaling import scales
 
-T = json.loads(os.environ.get("T", "{}"))
-RETURN_SIZE = 2.5  # the root mean square of the first n-step returns, in reward units
-FAR = 4  # spreads
 _PROGRESS = "array_dqn"
 # Stock options that the update has no code for, with the only values that it honours.
 _FIXED = {
@@ -81,17 +76,6 @@ def _scheduled(schedule: Any, step: int) -> float:
     return float(np.interp(step, *np.transpose(schedule)) if np.ndim(schedule) else schedule)
 
 
-def scales(seen: Transitions) -> tuple[np.ndarray, np.ndarray, float]:
-    """Each input's centre and spread, and the reward unit. Flags stay as they are, however rare."""
-    observations = seen.observations.astype(np.float64)
-    flags, spread = np.isin(observations, (0, 1)).all(axis=0), observations.std(axis=0)
-    spread = np.where(np.ptp(observations, axis=0) > 0, spread, np.abs(observations[0]))
-    unit = float(np.sqrt(np.mean(seen.returns**2))) / RETURN_SIZE
-    mean = observations.mean(axis=0)
-    # Zero is often where something happens, such as the landing pad. It stays the origin unless it is far away.
-    return np.where(flags | (np.abs(mean) <= FAR * spread), 0, mean), np.where(flags, 1, spread), unit
-
-
 class ArrayDQN(DQN):
     """For flat Box observations and Discrete actions. Learning starts once some reward has been seen."""
 
@@ -115,12 +99,6 @@ class ArrayDQN(DQN):
         self._learning_from: int | None = None  # the step
         self.returns: list[float] = []  # of the training episodes of the last iteration
         super().setup(config)
-        observations, actions = self.spaces[DEFAULT_MODULE_ID]
-        flat = isinstance(observations, Box) and len(observations.shape) == 1
-        if not (flat and isinstance(actions, Discrete) and actions.start == 0):
-            raise ValueError(
-                "ArrayDQN needs Discrete actions from 0, and flat observations: see gymnasium's FlattenObservation."
-            )
 
     @property
     def module(self) -> QModule:
@@ -153,7 +131,7 @@ class ArrayDQN(DQN):
             if len(replay) < max(config.num_steps_sampled_before_learning_starts, 1) or not replay.held.returns.any():
                 return bool(collected)
             self._learning_from = self.steps
-            self.module.set_scales(*scales(replay.held))
+            self.module.set_scales(*scales(replay.held, self.module.observation_space))
         if collected:
             self._learn(max(round(taken * config.training_intensity / config.train_batch_size_per_learner), 1), learnt)
         return bool(collected)

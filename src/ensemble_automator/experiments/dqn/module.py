@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.spaces import Box, Discrete
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI
 from ray.rllib.core.rl_module.torch import TorchRLModule
@@ -49,8 +50,14 @@ class QModule(TorchRLModule, QNetAPI, TargetNetworkAPI):
     """
 
     def setup(self) -> None:
-        width, generator = self.observation_space.shape[0], torch.Generator().manual_seed(self.model_config["seed"])
-        self.net = Dueling([width, *self.model_config["hiddens"]], int(self.action_space.n), generator)
+        observations, actions = self.observation_space, self.action_space
+        flat = isinstance(observations, Box) and len(observations.shape) == 1
+        if not (flat and isinstance(actions, Discrete) and actions.start == 0):
+            raise ValueError(
+                "ArrayDQN needs Discrete actions from 0, and flat observations: see gymnasium's FlattenObservation."
+            )
+        width, generator = observations.shape[0], torch.Generator().manual_seed(self.model_config["seed"])
+        self.net = Dueling([width, *self.model_config["hiddens"]], int(actions.n), generator)
         self.average = copy.deepcopy(self.net).requires_grad_(False)
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("spread", torch.ones(width))
