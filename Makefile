@@ -8,7 +8,7 @@ demo: setup
 	$(BIN)/automator run demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check

@@ -90,7 +90,7 @@ def test_an_agent_s_q_values_are_its_module_s_at_the_step_where_it_stopped(corri
     predictor = ea.load(corridor.path)
     np.testing.assert_allclose(predictor.q_values(frame), expected, atol=0.1)
     assert list(predictor.predict(frame)["prediction"]) == list(expected.argmax(axis=1) - 1)
-    with pytest.raises(ea.InputError, match="'place' holds 4.*from -3 to 3"):
+    with pytest.raises(ea.InputError, match=r"'place' holds 4.*from -3 to 3"):
         predictor.predict(frame.assign(place=4))
 
 
@@ -113,7 +113,9 @@ def test_the_guarded_policy_hands_over_below_its_cut_and_repeats_the_measured_re
 
     table, env, predictor = pd.read_csv(pole.path / "guard.csv"), gym.make("CartPole-v1"), ea.load(pole.path)
     assert list(table["rule"]) == ["agent", *["confidence"] * 3, *["random"] * 3, "expert"]
-    np.testing.assert_allclose(table.query("rule != 'confidence'")["handed_over"], [0, 0.25, 0.5, 0.75, 1], atol=0.04)
+    shares = list(table["handed_over"])
+    assert 0 == shares[0] < shares[1] < shares[2] < shares[3] < shares[-1] == 1
+    np.testing.assert_allclose(shares[4:7], shares[1:4], atol=0.03)
     policy = predictor.policy(env, table["confidence"][2])
     returns = [played(env, policy, seed) for seed in fresh_seeds(0, "guard", table["episodes"][2])]
     assert np.mean(returns) == pytest.approx(pole.metrics["guarded_return"])

@@ -189,8 +189,8 @@ def _about_equation(results: Results, explained: Explained) -> list[Finding]:
             f"{m['fidelity']:.2f}",
             f"R² of the equation against the model; {near} of rows",
             f"{subject} for {max(m['fidelity'], 0):.0%} of the variation in the model's output, with {near} "
-            f"of the test rows. It is built to stay within {bound} of the model for {asked} of new rows, and did for "
-            f"{percent(m['equation_bound_coverage'])}."
+            f"of the test rows. {'It is' if len(accounts) == 1 else 'They are'} built to stay within {bound} "
+            f"of the model for {asked} of new rows, and did for {percent(m['equation_bound_coverage'])}."
             + (f" It leans most on {', '.join(columns)}." if columns else ""),
         ),
         Finding("Equation alone", alone, brief, f"Used in place of the model, the equation {said}."),

@@ -21,7 +21,7 @@ def _curve(axes: Axes, results: Results) -> None:
             )
         else:
             axes.plot(curve["steps"], curve["training_return"], color=GREY, linewidth=0.7, alpha=0.5)
-    stops = {own.outcome.steps: f"agent {own.outcome.name}" for own in (results, *results.others) if own.outcome}
+    stops = {own.outcome.steps: own.outcome.name for own in (results, *results.others) if own.outcome}
     for steps, name in (stops | ({} if outcome.own_expert else {training.best.expert.steps: "expert"})).items():
         axes.axvline(steps, color=GREY, linewidth=0.8)
         place = {"xycoords": ("data", "axes fraction"), "xytext": (-3, 4), "textcoords": "offset points"}

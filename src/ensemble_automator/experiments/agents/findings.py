@@ -52,8 +52,8 @@ def about_stakes(outcome: Outcome) -> list[Finding]:
         more = f" That comes to {every} a state, and {half} in the confident half."
     else:
         brief, more = "measured in the agent's own episodes", ""
-    chance, share = outcome.guarded("random", 0.5), percent(m["guarded_handed_over"])
-    random = f"{amount(chance['return'], 3)} handing over {chance['handed_over']:.0%} at random"
+    share = percent(m["guarded_handed_over"])
+    random = f"{amount(m['guarded_return_at_random'], 3)} handing over as many at random"
     return [
         Finding(
             "Value lost",

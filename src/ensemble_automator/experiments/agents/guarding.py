@@ -15,7 +15,8 @@ from ensemble_automator.models.agent import Agent
 from ensemble_automator.serving.guard import propose
 from ensemble_automator.serving.trust import LabelSets
 
-SHARES = (0.25, 0.5, 0.75)  # of the expert's states, that each setting would hand over
+# Of the expert's states, the share under each cut. An agent that drives strays, and so hands over more.
+SHARES = (0.1, 0.3, 0.6)
 
 
 @dataclass(frozen=True)
@@ -23,20 +24,16 @@ class Guard:
     """One way to share the driving."""
 
     rule: Literal["agent", "confidence", "random", "expert"]
-    aim: float
     agent: Agent | None = None
     trust: LabelSets | None = None
     confidence: float = np.nan  # the least with which the agent acts
+    chance: float = 0.0  # of handing over, where confidence does not decide
 
 
 def guards_for(agent: Agent, trust: LabelSets, states: np.ndarray) -> list[Guard]:
     """The cuts come from `states`, which neither calibrate nor test."""
     cuts = np.quantile(propose(agent, trust, states)[1], SHARES, method="higher")
-    return [
-        Guard("agent", 0, agent),
-        *(Guard("confidence", share, agent, trust, float(cut)) for share, cut in zip(SHARES, cuts, strict=True)),
-        *(Guard("random", share, agent) for share in SHARES),
-    ]
+    return [Guard("confidence", agent, trust, float(cut)) for cut in cuts]
 
 
 def _play(environment: Environment, expert: Policy, job: tuple[Guard, list[int]]) -> np.ndarray:
@@ -51,7 +48,7 @@ def _play(environment: Environment, expert: Policy, job: tuple[Guard, list[int]]
             handed = sure < guard.confidence
         else:
             own = guard.agent.network.forward(states)[1].argmax(axis=1) if guard.agent else own
-            handed = rng.random(len(states)) < guard.aim
+            handed = rng.random(len(states)) < guard.chance
         counts[:, episodes] += handed, ~handed & (own != advice)
         return np.where(handed, advice, own)
 
@@ -68,23 +65,34 @@ def measure_guards(
     seed: int,
     map: Callable[..., Any],
 ) -> list[pd.DataFrame]:
-    """A table for each agent, ending with the expert alone. Every row is measured from the same `count` starts."""
-    guards, parts = [*(guard for own in by_agent for guard in own), Guard("expert", 1)], []
+    """A table for each agent: alone, by each guard, at random as often as each guard, and the expert alone.
+
+    Every row is measured from the same `count` starts.
+    """
     batches = in_jobs(fresh_seeds(seed, "guard", count))
-    played = iter(map(partial(_play, environment, expert), [(guard, seeds) for guard in guards for seeds in batches]))
-    for guard in guards:
-        returns, steps, handed, overruled = np.vstack([next(played) for _ in batches]).T
-        parts.append(
-            {
-                "rule": guard.rule,
-                "aim": guard.aim,
-                "confidence": guard.confidence,
-                "handed_over": handed.sum() / steps.sum(),
-                "return": returns.mean(),
-                "return_error": returns.std(ddof=1) / np.sqrt(count),
-                "disagreements": overruled.mean(),
-                "episodes": count,
-            }
-        )
-    rows = iter(parts)
-    return [pd.DataFrame([*(next(rows) for _ in own), parts[-1]]) for own in by_agent]
+
+    def measure(groups: list[list[Guard]]) -> list[list[dict[str, Any]]]:
+        jobs = [(guard, seeds) for guards in groups for guard in guards for seeds in batches]
+        played = iter(map(partial(_play, environment, expert), jobs))
+        return [[_row(guard, np.vstack([next(played) for _ in batches])) for guard in guards] for guards in groups]
+
+    guarded = measure([[Guard("agent", guards[0].agent), *guards] for guards in by_agent])
+    matched = [
+        [Guard("random", guards[0].agent, chance=row["handed_over"]) for row in rows[1:]]
+        for guards, rows in zip(by_agent, guarded, strict=True)
+    ]
+    *at_random, alone = measure([*matched, [Guard("expert", chance=1)]])
+    return [pd.DataFrame(own + random + alone) for own, random in zip(guarded, at_random, strict=True)]
+
+
+def _row(guard: Guard, episodes: np.ndarray) -> dict[str, Any]:
+    returns, steps, handed, overruled = episodes.T
+    return {
+        "rule": guard.rule,
+        "confidence": guard.confidence,
+        "handed_over": handed.sum() / steps.sum(),
+        "return": returns.mean(),
+        "return_error": returns.std(ddof=1) / np.sqrt(len(returns)),
+        "disagreements": overruled.mean(),
+        "episodes": len(returns),
+    }

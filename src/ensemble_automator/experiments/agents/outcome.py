@@ -20,22 +20,25 @@ class Outcome:
     guard: pd.DataFrame
     losses: dict[str, float]
 
-    def guarded(self, rule: str, aim: float) -> pd.Series:
-        return self.guard.set_index(["rule", "aim"]).sort_index().loc[rule, aim]
+    def guarded(self, rule: str) -> pd.Series:
+        """The rule's middle row."""
+        rows = self.guard[self.guard["rule"] == rule]
+        return rows.iloc[len(rows) // 2]
 
     @property
     def metrics(self) -> dict[str, float]:
         trained = {"expert_converged": self.training.converged, "expert_steps": self.training.best.expert.steps}
-        half = self.guarded("confidence", 0.5)
+        guarded = self.guarded("confidence")
         metrics = {
             "expert_return": self.expert_returns.mean(),
             "expert_return_error": self.expert_returns.std(ddof=1) / np.sqrt(len(self.expert_returns)),
             **({} if self.own_expert else trained),
             "agent_steps": self.steps,
-            "agent_return": self.guarded("agent", 0)["return"],
+            "agent_return": self.guarded("agent")["return"],
             **self.losses,
-            "guarded_return": half["return"],
-            "guarded_handed_over": half["handed_over"],
+            "guarded_return": guarded["return"],
+            "guarded_handed_over": guarded["handed_over"],
+            "guarded_return_at_random": self.guarded("random")["return"],
         }
         return {name: float(value) for name, value in metrics.items()}
 

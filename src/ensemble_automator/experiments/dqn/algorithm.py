@@ -28,9 +28,9 @@ _FIXED = {
 class ArrayDQNConfig(DQNConfig):
     """DQNConfig, with other defaults. `lr` and `epsilon` are numbers, or [step, value] pairs joined by lines.
 
-    `training_intensity` is the number of samples trained on for each step taken. After each round, the target network moves
-    `tau` of the way to the trained one, and the average `averaging`. `private_seed` fixes every random choice, as
-    `seed` does, but leaves the process's global generators alone.
+    `training_intensity` is the number of samples trained on for each step taken. After each round, the target network
+    moves `tau` of the way to the trained one, and the average `averaging`. `private_seed` fixes every random choice,
+    as `seed` does, but leaves the process's global generators alone.
     """
 
     def __init__(self, algo_class: Any = None) -> None:
