@@ -22,7 +22,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from ensemble_automator.experiments.agents.environment import open_environment
 from ensemble_automator.experiments.agents.episodes import Arena, Greedy, fresh_seeds
 from ensemble_automator.experiments.agents.judging import Judge
-from ensemble_automator.experiments.agents.progress import Attempt, Snapshot
+from ensemble_automator.experiments.agents.progress import FEWEST_STEPS, Attempt, Snapshot
 from ensemble_automator.experiments.agents.training import RECENT_EPISODES, algorithm_config, train_expert
 from ensemble_automator.experiments.config import RunConfig
 from ensemble_automator.experiments.dqn import ArrayDQNConfig
@@ -68,7 +68,7 @@ def baselines(seed, settings, steps, copies=1, centre=0.0, spread=1.0, unit=1.0)
             return True
         recent = np.mean([episode["r"] for episode in model.ep_info_buffer])
         attempt.add(latest := Snapshot(model.num_timesteps, network(), recent))
-        if judge.is_due(attempt) and judge.passes(latest):
+        if latest.steps >= FEWEST_STEPS and judge.is_due(attempt) and judge.passes(latest):
             attempt.expert = latest
         return not hasattr(attempt, "expert")
 
@@ -78,7 +78,7 @@ def baselines(seed, settings, steps, copies=1, centre=0.0, spread=1.0, unit=1.0)
     model.learn(steps, callback=goes_on)
     seconds, passed = time.perf_counter() - started, hasattr(attempt, "expert")
     if not passed:
-        judge.settle(attempt, "out of time")
+        judge.settle(attempt, "cut short")
     return outcome(environment, attempt.expert.network, seed, seconds, model.num_timesteps, passed)
 
 

@@ -1,8 +1,10 @@
 """How the package reports a user's mistake."""
 
 import re
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -24,6 +26,12 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     by_case = {option.casefold(): option for option in known}
     nearest = get_close_matches(name.casefold(), by_case, n=1)
     return f"Did you mean {by_case[nearest[0]]!r}?" if nearest else f"There are: {listing(by_case.values(), 20)}."
+
+
+def failure(error: Exception) -> str:
+    """An error in a user's own code, with the place that raised it."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({Path(place.filename).name}, line {place.lineno})"
 
 
 def printable(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import time
 from collections import Counter
 
 import gymnasium as gym
@@ -11,10 +12,13 @@ import worlds
 from gymnasium import spaces
 
 import ensemble_automator as ea
-from ensemble_automator.experiments.agents.episodes import Arena, fresh_seeds
+from ensemble_automator.experiments.agents.episodes import Arena, Greedy, fresh_seeds
 from ensemble_automator.experiments.agents.plan import plan_agents
+from ensemble_automator.experiments.agents.progress import Attempt, Snapshot, Training
+from ensemble_automator.experiments.agents.rollouts import roll_out
 from ensemble_automator.experiments.agents.spaces import variables_in
 from ensemble_automator.models.agent import as_frame
+from ensemble_automator.models.dense import Dense
 
 
 @pytest.mark.parametrize(
@@ -42,8 +46,10 @@ from ensemble_automator.models.agent import as_frame
         ("gym:CartPole-v1", {"expert": lambda observation: 2}, "gave 2, and must give one action: 0, 1"),
         ("gym:CartPole-v1", {"expert": lambda observation: [0.5, 0.5]}, "must give one action"),
         ("gym:CartPole-v1", {"expert": lambda observation: observation[9]}, "expert failed.*IndexError"),
-        ("gym:CartPole-v1", {"expert": 3}, "not a int"),
+        ("gym:CartPole-v1", {"expert": 3}, "not 3"),
         ("gym:CartPole-v1", {"expert": lambda observation, lock=threading.Lock(): 0}, "Cannot send the expert"),  # noqa: B008
+        ("gym:CartPole-v1", {"expert": "a Python object"}, "Give it again"),
+        ("gym:CartPole-v1", {"checkpoint": f"{__file__}/below"}, "not a folder that you can write to"),
         ("gym:CartPole-v1", {"expert": "worlds:run"}, "does not have"),
         ("gym:CartPole-v1", {"expert": "model.zip"}, "MODULE:NAME or a run folder"),
     ],
@@ -81,9 +87,11 @@ def test_every_kind_of_space_becomes_named_columns_of_its_own_values():
 
 
 def test_episodes_side_by_side_are_those_that_a_plain_loop_plays_with_the_wrappers():
-    plan, seeds = plan_agents("gym:worlds:Corridor-v0", {"expert": "worlds:walk"}), fresh_seeds(0, "rows", 70)
+    plan, seeds = plan_agents("gym:worlds:Corridor-v0", {}), fresh_seeds(0, "rows", 70)
     env = gym.make("Corridor-v0")
-    for seed, episode in zip(seeds, Arena(plan.environment).play(plan.expert.policy, seeds, keep=9), strict=True):
+    for seed, episode in zip(
+        seeds, Arena(plan.environment).play(lambda states, _: 2 * states[:, 8].astype(int), seeds, keep=9), strict=True
+    ):
         (observation, _), total, ended, states = env.reset(seed=seed), 0, False, []
         while not ended:
             states.append(spaces.flatten(env.observation_space, observation).tolist())
@@ -99,3 +107,44 @@ def test_a_long_episode_gives_each_step_the_same_chance():
     kept = [(step, state[1]) for episode in episodes if episode.length == 6 for step, state, _ in episode.kept]
     assert all(step == shown for step, shown in kept)
     assert Counter(step for step, _ in kept) == pytest.approx(dict.fromkeys(range(6), len(kept) / 6), rel=0.15)
+
+
+def test_an_expert_with_a_memory_follows_one_episode_at_a_time():
+    class Alternating:
+        def reset(self):
+            self.calls = 0
+
+        def __call__(self, observation):
+            self.calls += 1
+            return self.calls % 2
+
+    plan = plan_agents("gym:Counter-v0", {"expert": Alternating()})
+    data, _ = roll_out(plan.environment, plan.expert.policy, 70, 0, map)
+    np.testing.assert_array_equal(data.test.truth, 1 - data.test.ids["step"] % 2)
+
+
+def test_running_statistics_are_frozen_so_that_a_state_means_the_same_in_every_copy():
+    environment = plan_agents("gym:Scaled-v0", {}).environment
+    assert "NormalizeObservation keeps" in " ".join(environment.notes)
+    data, _ = roll_out(environment, Greedy(Dense([np.eye(2)], [np.zeros(2)])), 70, 0, map)
+    np.testing.assert_array_equal(data.test.features["state_1"], data.test.ids["step"])
+
+
+def test_a_slow_environment_is_warned_of_and_a_failing_one_is_placed(monkeypatch):
+    step = worlds.Counter.step
+    monkeypatch.setattr(worlds.Counter, "step", lambda self, action: time.sleep(0.002) or step(self, action))
+    with pytest.warns(ea.InputWarning, match="likely to be overrun"):
+        plan = plan_agents("gym:Counter-v0", {"time_limit": 15})
+    monkeypatch.setattr(worlds.Counter, "step", lambda self, action: 1 / 0)
+    with pytest.raises(ea.InputError, match=r"failed in step: ZeroDivisionError.*test_environments.py, line"):
+        Arena(plan.environment).play(lambda states, _: np.zeros(1, int), [0])
+
+
+@pytest.mark.parametrize(
+    ("shares", "steps"),
+    [([0.5, 0.25], [4096, 2048]), ([0.1, 0.05], [4096, 2048]), ([0.1, 0.9, 0.2], [2048, 4096, 2048])],
+)
+def test_stages_keep_their_order_and_are_never_untrained(shares, steps):
+    attempt = Attempt(0, {}, [Snapshot(2048 * at, "network") for at in range(4)])
+    attempt.expert, attempt.ending = attempt.snapshots[-1], "passed"
+    assert [snapshot.steps for snapshot in Training([attempt], 0).stages(shares)] == steps

@@ -121,13 +121,25 @@ def test_the_guarded_policy_hands_over_below_its_cut_and_repeats_the_measured_re
     assert np.mean(returns) == pytest.approx(pole.metrics["guarded_return"])
     assert policy.handed_over / policy.steps == pytest.approx(pole.metrics["guarded_handed_over"], abs=0.01)
     states = np.random.default_rng(0).normal(0, 0.1, (50, 4)).astype(np.float32)
-    answers, own = (
-        predictor.predict(pd.DataFrame(states, columns=STATE)),
-        predictor.policy(env, 0.8, lambda _: "expert"),
-    )
-    assert list(map(own, states)) == list(
-        answers["prediction"].astype(object).mask(answers["confidence"] < 0.8, "expert")
-    )
+    answers, own = predictor.predict(states), predictor.policy(env, 0.8, lambda _: 1)
+    assert list(map(own, states)) == list(answers["prediction"].mask(answers["confidence"] < 0.8, 1))
+    assert own.handed_over == (answers["confidence"] < 0.8).sum() > 0
+
+
+def test_a_policy_refuses_another_environment_and_what_is_no_observation(corridor, pole):
+    predictor, env = ea.load(corridor.path), gym.make("Corridor-v0")
+    policy, noise = predictor.policy(env), np.array([1e3])
+    assert policy((2, 1, noise)) in (-1, 0, 1)
+    for wrong in (env.reset(), (4, 1, noise), (-4, 1, noise), (2, 1), (2, 1, noise * np.nan), (2, 1, np.ones(2))):
+        with pytest.raises(ea.InputError, match="one finite observation"):
+            policy(wrong)
+    for other, message in (
+        ("CartPole-v1", "environment first"),
+        (gym.wrappers.FrameStackObservation(gym.make("MountainCar-v0"), 2), "other actions or observations"),
+        (gym.wrappers.NormalizeObservation(gym.make("CartPole-v1")), "statistics"),
+    ):
+        with pytest.raises(ea.InputError, match=message):
+            ea.load(pole.path).policy(other)
 
 
 def test_mlflow_has_each_agent_and_the_learning_curves_but_no_state(pole):
@@ -182,6 +194,8 @@ def test_an_own_expert_gives_the_labels_and_is_not_stored(cluster):
     assert "did not converge" not in (run.path / "report.html").read_text()
     with pytest.raises(ea.InputError, match="Hand it back"):
         ea.load(run.path).policy(gym.make("Corridor-v0"), 0.5)
+    with pytest.raises(ea.InputError, match="Give it again"):
+        ea.run(run.path / "config.yaml")
     with pytest.raises(ea.InputError, match="holds no expert"):
         ea.run("gym:Corridor-v0", expert=run.path, dry_run=True)
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -28,6 +29,11 @@ def _in_use(path: Path, option: str = "--out") -> InputError:
 def check_unused(path: Path, option: str = "--out") -> None:
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise _in_use(path, option)
+    within = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
+    if not (within.is_dir() and os.access(within, os.W_OK)):
+        raise InputError(
+            f"Cannot create {path}: {within} is not a folder that you can write to. Choose another {option}."
+        )
 
 
 def _new_folder(name: str) -> Path:

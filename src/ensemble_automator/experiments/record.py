@@ -100,7 +100,7 @@ def log_results(tracker: Tracker, folder: Path, source: str | None, results: Res
     parent = replace(
         main,
         params={
-            "source": source or (results.data.name if outcome else "DataFrame"),
+            "source": source or "DataFrame",
             **settings,
             **({"trials": len(standings.trials)} if standings else {}),
             "out": folder,

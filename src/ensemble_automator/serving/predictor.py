@@ -20,7 +20,7 @@ from ensemble_automator.explain.reasons import Explanation
 from ensemble_automator.models.agent import Agent
 from ensemble_automator.models.ensemble import Ensemble, Outputs
 from ensemble_automator.models.supplied import FromModel, Supplied
-from ensemble_automator.serving.guard import GuardedPolicy, acting
+from ensemble_automator.serving.guard import GuardedPolicy
 from ensemble_automator.serving.trust import Arrays, LabelSets, Trust
 
 BATCH_ROWS = 20_000  # bounds the memory that the models' layers take
@@ -95,7 +95,7 @@ class Predictor:
         """
         agent = self._agent()
         assert isinstance(self.trust, LabelSets)
-        return GuardedPolicy(agent, self.trust, env.observation_space, confidence, expert and acting(expert))
+        return GuardedPolicy(agent, self.trust, env, confidence, expert)
 
     def _agent(self) -> Agent:
         if not isinstance(self.model, Agent):
@@ -114,6 +114,11 @@ class Predictor:
 
     def _table(self, data: Source, options: ReadOptions) -> Table:
         wanted = [column.name for column in self.schema.features]
+        if isinstance(self.model, Agent) and isinstance(data, np.ndarray | list | tuple):
+            rows = np.atleast_2d(np.asarray(data, dtype=object))
+            if rows.shape[1:] != (len(wanted),):
+                raise InputError(f"Each state must be a row of {listing(wanted)}, and these have shape {rows.shape}.")
+            data = pd.DataFrame(rows, columns=wanted).infer_objects()
         table = read_table(
             data, wanted + (self.model.source.names if isinstance(self.model, Supplied) else []), options
         )

@@ -13,11 +13,12 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from ensemble_automator.errors import InputError, suggestion
+from ensemble_automator.errors import InputError, failure, suggestion
 from ensemble_automator.experiments.agents.carrying import Carried, import_users
 from ensemble_automator.experiments.agents.spaces import RESERVED, actions_in, checked_names, known_names, variables_in
 from ensemble_automator.experiments.config import RunConfig
 from ensemble_automator.models.agent import Variable
+from ensemble_automator.serving.guard import running_normalisers
 
 EPISODE_STEPS = 2_000  # where the environment registers no limit
 TRIAL_STEPS = 200
@@ -48,6 +49,7 @@ class Flat(gym.Wrapper):
             if config["module"]:
                 importlib.import_module(config["module"])
             super().__init__(gym.make(config["spec"].value, disable_env_checker=True))
+        _freeze(self.env)
         space, actions = self.env.observation_space, self.env.action_space
         assert isinstance(actions, gym.spaces.Discrete)
         self._space, self._first = space, int(actions.start)
@@ -60,12 +62,26 @@ class Flat(gym.Wrapper):
         return {"spec": environment.spec, "module": environment.module}
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        observation, info = self.env.reset(seed=seed, options=options)
-        return gym.spaces.flatten(self._space, observation), info
+        try:
+            observation, info = self.env.reset(seed=seed, options=options)
+            return gym.spaces.flatten(self._space, observation), info
+        except Exception as error:
+            raise InputError(f"The environment failed in reset: {failure(error)}") from error
 
     def step(self, action: Any) -> Any:
-        result = self.env.step(action + self._first)
-        return result if self._is_flat else (gym.spaces.flatten(self._space, result[0]), *result[1:])
+        try:
+            result = self.env.step(action + self._first)
+            return result if self._is_flat else (gym.spaces.flatten(self._space, result[0]), *result[1:])
+        except Exception as error:
+            raise InputError(f"The environment failed in step: {failure(error)}") from error
+
+
+def _freeze(made: gym.Env) -> list[str]:
+    """Each copy would learn statistics of its own, and no two would then mean the same by a state."""
+    wrappers = running_normalisers(made)
+    for wrapper in wrappers:
+        wrapper.update_running_mean = False
+    return [type(wrapper).__name__ for wrapper in wrappers]
 
 
 @contextmanager
@@ -81,7 +97,7 @@ def open_environment(name: str, config: RunConfig) -> Environment:
     module, _, identifier = name.rpartition(":")
     spec, notes = _spec(module, identifier), []
     if not (config.episode_steps or spec.max_episode_steps):
-        notes.append(f"It registers no time limit, so episodes are cut at {EPISODE_STEPS:,} steps (--episode-steps).")
+        notes.append(f"Its id has no time limit, so any episode is cut at {EPISODE_STEPS:,} steps (--episode-steps).")
     spec = replace(
         spec,
         max_episode_steps=config.episode_steps or spec.max_episode_steps or EPISODE_STEPS,
@@ -89,6 +105,9 @@ def open_environment(name: str, config: RunConfig) -> Environment:
     )
     with _faults_of(spec.id), _hushed(), closing(gym.make(spec, disable_env_checker=False)) as made:
         actions, variables = actions_in(made.action_space, spec.id), variables_in(made.observation_space, spec.id)
+        notes += [
+            f"{name} keeps the statistics that it starts with; the run finds its own scales." for name in _freeze(made)
+        ]
         step_seconds = _try_out(made, spec.id)
         # A wrapper that changes a space may also change what its entries mean.
         states, moves = known_names(type(made.unwrapped))
@@ -143,7 +162,7 @@ def _faults_of(name: str) -> Iterator[None]:
             ) from None
         raise InputError(f"{name} cannot start: {error}") from None
     except Exception as error:
-        raise InputError(f"{name} failed its check: {type(error).__name__}: {error}") from error
+        raise InputError(f"{name} failed its check: {failure(error)}") from error
 
 
 def _try_out(made: gym.Env, name: str) -> float:

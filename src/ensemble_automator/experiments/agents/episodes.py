@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -14,13 +14,20 @@ SIDE_BY_SIDE = 32
 MOST_JOBS = 16
 _PURPOSES = ("validation", "rows", "guard")
 
-# From flat states (n, d), and the position of each one's episode among the seeds, to actions counted from 0.
-Policy = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+class Policy(Protocol):
+    @property
+    def side_by_side(self) -> int:
+        """How many episodes it can follow at once."""
+
+    def __call__(self, states: np.ndarray, episodes: np.ndarray) -> np.ndarray:
+        """From flat states (n, d), and each one's episode by its place among the seeds, to actions counted from 0."""
 
 
 @dataclass(frozen=True)
 class Greedy:
     network: Dense
+    side_by_side = SIDE_BY_SIDE
 
     def __call__(self, states: np.ndarray, episodes: np.ndarray) -> np.ndarray:
         return self.network.forward(states)[1].argmax(axis=1)
@@ -54,16 +61,18 @@ def in_jobs(seeds: list[int]) -> list[list[int]]:
 class Arena:
     """Copies of an environment, made as they are needed and kept for later episodes."""
 
-    def __init__(self, environment: Environment) -> None:
-        self._environment, self._copies = environment, list[Flat]()
+    def __init__(self, environment: Environment, side_by_side: int = SIDE_BY_SIDE) -> None:
+        self._environment, self._most, self._copies = environment, side_by_side, list[Flat]()
 
     def close(self) -> None:
         for made in self._copies:
             made.close()
 
-    def play(self, policy: Policy, seeds: Sequence[int], keep: int = 0) -> list[Episode]:
+    def play(
+        self, policy: Callable[[np.ndarray, np.ndarray], np.ndarray], seeds: Sequence[int], keep: int = 0
+    ) -> list[Episode]:
         """One episode for each seed, each with at most `keep` of its steps."""
-        count, rng = min(len(seeds), SIDE_BY_SIDE), np.random.default_rng(seeds[0])
+        count, rng = min(len(seeds), self._most), np.random.default_rng(seeds[0])
         self._copies += [Flat(Flat.config_for(self._environment)) for _ in range(count - len(self._copies))]
         episodes, waiting = [Episode() for _ in seeds], iter(range(count, len(seeds)))
         copies, playing = self._copies[:count], np.arange(count)

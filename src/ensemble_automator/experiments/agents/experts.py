@@ -9,14 +9,16 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ensemble_automator.errors import InputError, listing
+from ensemble_automator.errors import InputError
 from ensemble_automator.experiments.agents.carrying import Carried, import_users
 from ensemble_automator.experiments.agents.environment import Environment, Flat
 from ensemble_automator.experiments.agents.episodes import Greedy, Policy
 from ensemble_automator.models.agent import Agent
 from ensemble_automator.models.dense import Dense
-from ensemble_automator.serving.guard import acting
+from ensemble_automator.serving.guard import ask
 from ensemble_automator.serving.storage import load_predictor
+
+IN_PYTHON = "a Python object"
 
 
 @dataclass(frozen=True)
@@ -27,28 +29,32 @@ class Expert:
     source: str | None = None  # as a config names it
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Asked:
-    """Asks a user's policy about one state at a time, in the environment's own terms."""
+    """Asks a user's policy in the environment's own terms. It may have a memory, so it sees one episode at a time."""
 
     expert: Carried[Any]
     space: gym.Space
     actions: list[int]
+    side_by_side = 1
+    _following: np.ndarray | None = None  # the array of episodes, which is new with each call to `play`
+    _episode: int = -1
 
     def __call__(self, states: np.ndarray, episodes: np.ndarray) -> np.ndarray:
-        act = acting(self.expert.value)
-        try:
-            answers = [np.asarray(act(gym.spaces.unflatten(self.space, state.copy()))).tolist() for state in states]
-        except Exception as error:
-            raise InputError(f"The expert failed on an observation: {type(error).__name__}: {error}") from error
-        if wrong := [answer for answer in answers if answer not in self.actions]:
-            raise InputError(f"The expert gave {wrong[0]!r:.80}, and must give one action: {listing(self.actions)}.")
-        return np.array(answers, dtype=np.intp) - self.actions[0]
+        expert, (state,), (episode,) = self.expert.value, states, episodes
+        if (episodes is not self._following or episode != self._episode) and hasattr(expert, "reset"):
+            expert.reset()
+        self._following, self._episode = episodes, episode
+        return np.array([ask(expert, gym.spaces.unflatten(self.space, state.copy()), self.actions) - self.actions[0]])
 
 
 def own_expert(given: Any, environment: Environment) -> Expert:
     """From an object, `module:name`, or a run folder."""
     source = given if isinstance(given, str) else None
+    if source == IN_PYTHON:
+        raise InputError(
+            "This run's expert was a Python object, which a config cannot hold. Give it again as --expert."
+        )
     if source and (":" not in source or Path(source).expanduser().exists()):
         return _of_run(Path(source).expanduser().resolve(), environment)
     if source:
@@ -60,7 +66,9 @@ def own_expert(given: Any, environment: Environment) -> Expert:
     policy = _Asked(Carried(given, "the expert"), environment.space, environment.actions)
     with closing(Flat(Flat.config_for(environment))) as made:
         policy(np.array([made.reset(seed=0)[0]], dtype=np.float64), np.zeros(1))
-    return Expert(policy, None, f"your own, {source or getattr(given, '__name__', type(given).__name__)}", source)
+    return Expert(
+        policy, None, f"your own, {source or getattr(given, '__name__', type(given).__name__)}", source or IN_PYTHON
+    )
 
 
 def _of_run(folder: Path, environment: Environment) -> Expert:

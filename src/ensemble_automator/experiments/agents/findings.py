@@ -1,5 +1,7 @@
 """An agent's results in plain words."""
 
+import math
+
 from ensemble_automator.experiments.agents.outcome import Outcome
 from ensemble_automator.experiments.finding import Finding, percent
 from ensemble_automator.explain.notation import amount
@@ -87,6 +89,9 @@ def cautions_about(outcome: Outcome) -> list[str]:
         )
     elif short:
         said.append(f"On these episodes the expert fell short of the threshold, {amount(training.threshold or 0, 6)}.")
+    agent, expert = outcome.guarded("agent"), outcome.guarded("expert")
+    if agent["return"] - expert["return"] > 2 * math.hypot(agent["return_error"], expert["return_error"]):
+        said.append("The agent alone did better than the expert, so agreeing with the expert may be no merit.")
     return [
         *said,
         "The guarantee covers only the states that the expert visits. An agent that drives reaches others, so the "

@@ -52,7 +52,7 @@ def _play(environment: Environment, expert: Policy, job: tuple[Guard, list[int]]
         counts[:, episodes] += handed, ~handed & (own != advice)
         return np.where(handed, advice, own)
 
-    with closing(Arena(environment)) as arena:
+    with closing(Arena(environment, expert.side_by_side)) as arena:
         episodes = arena.play(policy, seeds)
     return np.column_stack([[(episode.total, episode.length) for episode in episodes], counts.T])
 

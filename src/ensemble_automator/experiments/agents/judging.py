@@ -13,7 +13,7 @@ from ensemble_automator.experiments.agents.progress import Attempt, Ending, Snap
 HURDLES = {8: (0.5, np.inf), 24: (0.5, np.inf), 56: (0.45, 1.0), 100: (0.4, 0.4)}
 NEARLY = 0.9  # of the way from the first training return to the threshold
 SPARE_STEPS = 0.05  # of those spent training, for validation when the training return is not that near
-FINAL_EPISODES = 32
+FINAL_EPISODES = {"stalled": 32, "cut short": 8}
 LONG_CHECK_STEPS, MOST_EPISODES = 60_000, 2_000
 
 
@@ -57,7 +57,7 @@ class Judge:
     def settle(self, attempt: Attempt, cause: Ending) -> Ending:
         """Makes the best of its finalists the attempt's expert. A stall may then turn out to be convergence."""
         draw = next(self._draws)
-        returns = {snapshot: self._returns(snapshot, FINAL_EPISODES, draw) for snapshot in attempt.finalists}
+        returns = {snapshot: self._returns(snapshot, FINAL_EPISODES[cause], draw) for snapshot in attempt.finalists}
         attempt.expert = expert = max(returns, key=lambda snapshot: returns[snapshot].mean())
         expert.validation_return = float(returns[expert].mean())
         goal = attempt.first_return if self._threshold is None else self._threshold

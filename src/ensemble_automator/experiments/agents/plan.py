@@ -1,13 +1,15 @@
 """Everything about a run on an environment that can be settled, or refused, before Ray starts."""
 
 import math
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 from ensemble_automator.conformal import rows_needed
-from ensemble_automator.errors import InputError
+from ensemble_automator.errors import InputError, InputWarning
 from ensemble_automator.experiments.agents.environment import Environment, open_environment
 from ensemble_automator.experiments.agents.experts import Expert, own_expert
+from ensemble_automator.experiments.agents.progress import FEWEST_STEPS
 from ensemble_automator.experiments.config import ENVIRONMENT_TIME_LIMIT, RunConfig, resolve
 from ensemble_automator.experiments.folder import check_unused
 from ensemble_automator.experiments.recipes import environment_in
@@ -18,7 +20,7 @@ HELD_OUT = 0.4  # of the expert's episodes, to calibrate; as many again test
 
 @dataclass(frozen=True)
 class AgentPlan:
-    source: str | None  # None if the expert is a Python object, which a file cannot name
+    source: str
     config: RunConfig
     environment: Environment
     expert: Expert | None  # the user's own
@@ -65,7 +67,13 @@ def plan_agents(source: Any, settings: dict[str, Any]) -> AgentPlan:
     expert = own_expert(given if is_object else config.expert, environment) if is_object or config.expert else None
     limit = config.time_limit or (None if config.trials or config.steps else ENVIRONMENT_TIME_LIMIT)
     resolved = folders | {"time_limit": limit} | ({"expert": expert.source} if expert else {})
-    return AgentPlan(None if is_object else source, config.model_copy(update=resolved), environment, expert)
+    if limit and (least := FEWEST_STEPS * environment.step_seconds) > max(limit / 2, 5):
+        message = (
+            f"A step of {environment.name} takes {amount(1000 * environment.step_seconds, 2)} ms, so the least "
+            f"training alone takes {least:,.0f} s. The time limit of {limit:g} s is likely to be overrun."
+        )
+        warnings.warn(message, InputWarning, stacklevel=2)
+    return AgentPlan(source, config.model_copy(update=resolved), environment, expert)
 
 
 def stage_name(share: float) -> str:

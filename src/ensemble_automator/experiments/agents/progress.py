@@ -10,9 +10,10 @@ import pandas as pd
 from ensemble_automator.explain.notation import amount
 from ensemble_automator.models.dense import Dense
 
+FEWEST_STEPS = 6_000  # three iterations, so that two stages come before any expert
 MOST_NETWORKS = 128  # kept of an attempt, evenly spaced
 
-Ending = Literal["passed", "levelled off", "stalled", "out of time"]
+Ending = Literal["passed", "levelled off", "stalled", "cut short"]
 
 
 @dataclass(eq=False)
@@ -40,7 +41,9 @@ class Attempt:
         if len(self.snapshots) % MOST_NETWORKS == 0:
             self._spacing, kept = 2 ** int(np.log2(len(self.snapshots) // MOST_NETWORKS)), self.finalists
             for at, old in enumerate(self.snapshots):
-                old.network = old.network if at % self._spacing == 0 or old in kept else None
+                old.network = (
+                    old.network if at % self._spacing == 0 or old.steps < FEWEST_STEPS or old in kept else None
+                )
 
     @property
     def steps(self) -> int:
@@ -62,8 +65,8 @@ class Attempt:
 
     @property
     def finalists(self) -> list[Snapshot]:
-        """The latest, and the best by each measure, of those that have two stages before them."""
-        held = [snapshot for snapshot in self.snapshots[2:] if snapshot.network]
+        """The latest, and the best by each measure."""
+        held = [snapshot for snapshot in self.snapshots if snapshot.network and snapshot.steps >= FEWEST_STEPS]
         best = (_highest(held, measure) for measure in ("training_return", "validation_return"))
         return list(dict.fromkeys([held[-1], *best]))
 
@@ -94,7 +97,7 @@ class Training:
 
     @property
     def is_cut_short(self) -> bool:
-        return self.attempts[-1].ending == "out of time"
+        return self.attempts[-1].ending == "cut short"
 
     @property
     def steps(self) -> int:
@@ -106,12 +109,16 @@ class Training:
         return f"{self.steps:,} steps{f' in {count} attempts' * (count > 1)} ({ending})"
 
     def stages(self, shares: Sequence[float]) -> list[Snapshot]:
-        """For each share of the expert's steps, the nearest earlier network; a different one, while any is left."""
-        expert, chosen = self.best.expert, list[Snapshot]()
-        earlier = [snapshot for snapshot in self.best.snapshots if snapshot.network and snapshot.steps < expert.steps]
-        for share in shares:
-            chosen.append(min(earlier, key=lambda s, share=share: (s in chosen, abs(s.steps - share * expert.steps))))  # type: ignore[misc]
-        return chosen
+        """The earlier networks nearest to these shares of the expert's steps: all different, if there are enough."""
+        from scipy.optimize import linear_sum_assignment
+
+        steps = self.best.expert.steps
+        earlier = [snapshot for snapshot in self.best.snapshots if snapshot.network and 0 < snapshot.steps < steps]
+        gaps = np.subtract.outer(shares, [snapshot.steps / steps for snapshot in earlier]) ** 2
+        return [
+            earlier[at]
+            for at in (gaps.argmin(axis=1) if len(shares) > len(earlier) else linear_sum_assignment(gaps)[1])
+        ]
 
     @property
     def curves(self) -> pd.DataFrame:

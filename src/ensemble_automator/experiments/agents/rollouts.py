@@ -24,7 +24,7 @@ def _play(
     environment: Environment, policy: Policy, most: int, seeds: list[int]
 ) -> tuple[pd.DataFrame, list[np.ndarray], np.ndarray, list[float]]:
     """States, their steps by episode, their actions, and the returns. A long episode gives a random `most` states."""
-    with closing(Arena(environment)) as arena:
+    with closing(Arena(environment, policy.side_by_side)) as arena:
         episodes = arena.play(policy, seeds, most)
     states = np.array([state for episode in episodes for _, state, _ in episode.kept])
     steps = [np.array([step for step, _, _ in episode.kept]) for episode in episodes]

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from ensemble_automator.experiments.agents.environment import Environment, Flat
 from ensemble_automator.experiments.agents.episodes import Arena
 from ensemble_automator.experiments.agents.judging import Judge
-from ensemble_automator.experiments.agents.progress import Attempt, Ending, Snapshot, Training
+from ensemble_automator.experiments.agents.progress import FEWEST_STEPS, Attempt, Ending, Snapshot, Training
 from ensemble_automator.experiments.config import RunConfig
 from ensemble_automator.experiments.dqn import ArrayDQN, ArrayDQNConfig
 
@@ -33,7 +33,6 @@ DEFAULT_ATTEMPTS = 6
 PATIENCE = 50_000  # steps with no better return, at the least, before a first attempt has stalled
 RECENT_EPISODES = 12  # at the least, and all those of the last RECENT_ITERATIONS
 RECENT_ITERATIONS = 2
-LEAST_SNAPSHOTS = 4  # so that there are earlier stages than the expert
 
 
 def algorithm_config(environment: Environment, config: RunConfig, attempt: int) -> ArrayDQNConfig:
@@ -43,6 +42,7 @@ def algorithm_config(environment: Environment, config: RunConfig, attempt: int) 
         setattr(built, name, value)
     if runners := config.env_runners:
         each = max(built.num_envs_per_env_runner // runners, 1)
+        built.fault_tolerance(restart_failed_env_runners=False)  # or an environment that always fails is tried for ever
         built.env_runners(num_env_runners=runners, num_envs_per_env_runner=each)
     return built
 
@@ -105,13 +105,13 @@ def _attempt(
         latest = Snapshot(algorithm.steps, algorithm.module.export(), float(np.mean(returns)) if returns else np.nan)
         attempt.add(latest)
         report(attempt.progress)
-        if len(attempt.snapshots) < LEAST_SNAPSHOTS:
+        if attempt.steps < FEWEST_STEPS:
             continue
         if judge.is_due(attempt) and judge.passes(latest):
             attempt.expert, ending = latest, "passed"
         elif attempt.steps - (peak := attempt.peak.steps) >= max(patience, peak / 2):
             ending = judge.settle(attempt, "stalled")
-            ending = "out of time" if ending == "stalled" and must_stop() else ending
+            ending = "cut short" if ending == "stalled" and must_stop() else ending
         elif must_stop():
-            ending = judge.settle(attempt, "out of time")
+            ending = judge.settle(attempt, "cut short")
     attempt.ending, attempt.updates, attempt.seconds = ending, algorithm.updates, time.monotonic() - started
