@@ -1,7 +1,7 @@
 """Time to solve LunarLander-v3 beside Stable-Baselines3, and updates a second beside RLlib's own DQN.
 
 Each job has one thread, and two run at a time. Every learner is validated by the same rule, which counts in its time.
-Imports and Ray's start do not.
+Imports and Ray's start do not. It takes about 20 minutes, and needs peers.txt.
 """
 
 import multiprocessing

@@ -4,9 +4,11 @@ import sys
 import threading
 import time
 from collections import Counter
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 import worlds
 from gymnasium import spaces
@@ -148,3 +150,12 @@ def test_stages_keep_their_order_and_are_never_untrained(shares, steps):
     attempt = Attempt(0, {}, [Snapshot(2048 * at, "network") for at in range(4)])
     attempt.expert, attempt.ending = attempt.snapshots[-1], "passed"
     assert [snapshot.steps for snapshot in Training([attempt], 0).stages(shares)] == steps
+
+
+def test_the_stored_format_of_an_agent_still_opens():
+    folder = Path(__file__).parents[1] / "fixtures" / "agent-format-3"
+    run, predictor, stored = ea.open_run(folder), ea.load(folder), pd.read_csv(folder / "answers.csv")
+    assert (run.metrics["expert_converged"], list(run.leaderboard["agent"])) == (1, ["at-50"])
+    answers = predictor.predict(stored).join(predictor.q_values(stored).add_prefix("q_"))
+    pd.testing.assert_frame_equal(answers.assign(set=answers["set"].map(str)), stored[answers.columns])
+    assert predictor.policy(gym.make("Corridor-v0"), confidence=1)((0, 1, np.array([1e3]))) == 1

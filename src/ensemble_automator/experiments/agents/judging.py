@@ -37,10 +37,10 @@ class Judge:
             return False
         if self._spent < SPARE_STEPS * attempt.steps:
             return True
-        first, latest = attempt.first_return, attempt.snapshots[-1].training_return
-        return self._threshold is not None and latest >= min(
-            first + NEARLY * (self._threshold - first), self._threshold
-        )
+        if self._threshold is None:
+            return False
+        gap = max(self._threshold - attempt.first_return, 0)
+        return attempt.snapshots[-1].training_return >= self._threshold - (1 - NEARLY) * gap
 
     def passes(self, snapshot: Snapshot) -> bool:
         returns, before = np.empty(0), self._spent

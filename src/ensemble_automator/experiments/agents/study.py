@@ -24,7 +24,6 @@ from ensemble_automator.experiments.stages import Tested, calibrate_and_test, st
 from ensemble_automator.experiments.terminal import Terminal
 from ensemble_automator.explain.notation import amount
 from ensemble_automator.models.agent import Agent
-from ensemble_automator.models.dense import Dense
 from ensemble_automator.platform.shards import Shards, shard_actors
 from ensemble_automator.serving.trust import LabelSets
 
@@ -96,27 +95,18 @@ def _judge_agents(
         results = [own.results(own.explained(rows, shards.each)) for own, rows in zip(tested, examples, strict=True)]
     own_expert = plan.expert.description if plan.expert else None
     outcomes = [
-        Outcome(
-            stage_name(share),
-            share,
-            stop.steps,
-            training,
-            own_expert,
-            returns,
-            table,
-            _lost(own, expert.network, table),
-        )
+        Outcome(stage_name(share), share, stop.steps, training, own_expert, returns, table, _lost(own, expert, table))
         for share, stop, own, table in zip(config.stages, snapshots, tested, tables, strict=True)
     ]
     main, *others = (replace(own, outcome=outcome) for own, outcome in zip(results, outcomes, strict=True))
     return replace(main, others=others)
 
 
-def _lost(tested: Tested, expert: Dense | None, guard: pd.DataFrame) -> dict[str, float]:
-    if not expert:
+def _lost(tested: Tested, expert: Expert, guard: pd.DataFrame) -> dict[str, float]:
+    if not expert.network:
         return lost_by_returns(guard)
     agent, rows, assessed = tested.model, tested.data.test, tested.assessed
     assert isinstance(agent, Agent)
     rank = assessed[f"rank/{tested.trust.method['confidence_score']}"]
-    _, q_values = expert.forward(agent.states(rows.features))
+    _, q_values = expert.network.forward(agent.states(rows.features))
     return lost_by_q_values(q_values, rows.truth, assessed["values"].argmax(axis=1), rank)

@@ -31,6 +31,7 @@ VARIANTS: list[dict[str, Any]] = [
 ]
 DEFAULT_ATTEMPTS = 6
 PATIENCE = 50_000  # steps with no better return, at the least, before a first attempt has stalled
+PATIENT_EPISODES = 32  # and the steps of this many, since 16 run side by side before the first return is known
 RECENT_EPISODES = 12  # at the least, and all those of the last RECENT_ITERATIONS
 RECENT_ITERATIONS = 2
 
@@ -77,9 +78,8 @@ def train_expert(
 
             algorithm = settings.build_algo()
             try:
-                _attempt(
-                    algorithm, attempt, Judge(arena, environment.threshold, config.seed, number), must_stop, report
-                )
+                judge = Judge(arena, environment.threshold, config.seed, number)
+                _attempt(algorithm, attempt, judge, must_stop, report)
                 if config.checkpoint and attempt is Training(attempts, environment.threshold).best:
                     algorithm.save_to_path(config.checkpoint.expanduser().resolve())
             finally:
@@ -89,11 +89,15 @@ def train_expert(
     return Training(attempts, environment.threshold)
 
 
+def _has_stalled(attempt: Attempt) -> bool:
+    peak, patience = attempt.peak.steps, PATIENCE * (1 + attempt.number / 2)
+    return attempt.steps - peak >= max(patience, peak / 2, PATIENT_EPISODES * attempt.episode_length)
+
+
 def _attempt(
     algorithm: ArrayDQN, attempt: Attempt, judge: Judge, must_stop: Callable[[], bool], report: Callable[[str], None]
 ) -> None:
     started, recent = time.monotonic(), deque[list[float]]()
-    patience = PATIENCE * (1 + attempt.number / 2)
     attempt.add(Snapshot(0, algorithm.module.export()))
     ending: Ending | None = None
     while not ending:
@@ -109,7 +113,7 @@ def _attempt(
             continue
         if judge.is_due(attempt) and judge.passes(latest):
             attempt.expert, ending = latest, "passed"
-        elif attempt.steps - (peak := attempt.peak.steps) >= max(patience, peak / 2):
+        elif _has_stalled(attempt):
             ending = judge.settle(attempt, "stalled")
             ending = "cut short" if ending == "stalled" and must_stop() else ending
         elif must_stop():

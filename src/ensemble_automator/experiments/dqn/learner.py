@@ -11,7 +11,7 @@ CHUNK = 512  # rows at a time, so that a layer's output stays in the cache
 
 
 class ArrayLearner(DQNTorchLearner):
-    """It holds Adam's moments itself. A torch optimiser takes seconds to load, and adds a third to each update."""
+    """It holds Adam's moments itself. A torch optimiser takes seconds to load, and its bookkeeping slows updates."""
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         self._parameters = list(self.module[module_id].net.parameters())
@@ -50,10 +50,8 @@ class ArrayLearner(DQNTorchLearner):
         adam = {"lr": lr, "beta1": 0.9, "beta2": 0.999, "eps": self.config.adam_epsilon, "weight_decay": 0.0}
         shares = states.new_zeros(len(states), net.combine.shape[1])
         shares.scatter_(1, actions, torch.as_tensor(weights[:, None] / size).to(shares))
-        errors = []
-        for rows, action, target, share in zip(
-            *(t.split(size) for t in (states, actions, targets, shares)), strict=True
-        ):
+        errors, minibatches = [], (whole.split(size) for whole in (states, actions, targets, shares))
+        for rows, action, target, share in zip(*minibatches, strict=True):
             values = net.forward(rows)
             errors.append(error := values.detach().gather(1, action).sub_(target))
             # The clipped error is the Huber loss's gradient, so autograd starts from the Q-values.
