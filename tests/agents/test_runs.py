@@ -231,7 +231,8 @@ def test_a_stalled_run_restarts_and_an_expert_that_never_passes_is_owned_up_to(
     assert ("steps: null" in (run.path / "config.yaml").read_text().splitlines()) == ("trials" in limit)
 
 
-def test_a_reward_that_goes_bad_in_training_is_named_and_leaves_no_folder(cluster, tmp_path):
+@pytest.mark.parametrize("runners", [0, 1])
+def test_a_reward_that_goes_bad_in_training_is_named_and_leaves_no_folder(cluster, tmp_path, runners):
     with pytest.raises(ea.InputError, match="NaN or infinite"):
-        ea.run("gym:SpoiltLater-v0", out=tmp_path / "run", quiet=True)
+        ea.run("gym:SpoiltLater-v0", env_runners=runners, out=tmp_path / "run", quiet=True)
     assert not (tmp_path / "run").exists()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ensemble_automator.experiments.agents.episodes import SIDE_BY_SIDE
 from ensemble_automator.experiments.agents.guarding import SHARES
 from ensemble_automator.experiments.agents.plan import AgentPlan, episodes_needed
 
@@ -12,7 +13,7 @@ ROWS = 50_000
 GUARD_EPISODES = (32, 1_000)
 GUARD_STEPS = 4_000
 FEWEST_GUARD_EPISODES = 8
-OVERHEAD = 2e-5  # seconds, of choosing an action
+PER_STATE, PER_BATCH = 1.5e-5, 1.5e-4  # seconds, of choosing actions
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ def budget(plan: AgentPlan, length: float, workers: int, allowed: float = np.inf
     """For episodes of this `length`. Counts that the user did not set shrink, within reason, to the seconds allowed."""
     config, agents, needed = plan.config, len(plan.config.stages), episodes_needed(plan.config.coverage)
     fixed = 3 + agents * (2.5 + 3 * config.equation_effort / min(workers, 4))
-    each = length * (plan.environment.step_seconds + OVERHEAD) / workers
+    batch = plan.expert.policy.side_by_side if plan.expert else SIDE_BY_SIDE
+    each = length * (plan.environment.step_seconds + PER_STATE + PER_BATCH / batch) / workers
 
     def shrunk(share: float) -> Budget:
         episodes = config.episodes or max(round(share * np.clip(ROWS / length, *EPISODES)), 2 * needed)

@@ -43,7 +43,7 @@ def algorithm_config(environment: Environment, config: RunConfig, attempt: int) 
         setattr(built, name, value)
     if runners := config.env_runners:
         each = max(built.num_envs_per_env_runner // runners, 1)
-        built.fault_tolerance(restart_failed_env_runners=False)  # or an environment that always fails is tried for ever
+        built.fault_tolerance(restart_failed_env_runners=False)  # or an environment that crashes is tried for ever
         built.env_runners(num_env_runners=runners, num_envs_per_env_runner=each)
     return built
 

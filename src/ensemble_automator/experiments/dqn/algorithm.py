@@ -2,6 +2,7 @@
 
 import secrets
 import tempfile
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ray.rllib.core.learner.training_data import TrainingData
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, EPISODE_RETURN_MEAN, NUM_ENV_STEPS_SAMPLED_LIFETIME
 
+from ensemble_automator.errors import InputError
 from ensemble_automator.experiments.dqn.learner import ArrayLearner
 from ensemble_automator.experiments.dqn.module import QModule
 from ensemble_automator.experiments.dqn.replay import ArrayReplay
@@ -76,6 +78,14 @@ def _scheduled(schedule: Any, step: int) -> float:
     return float(np.interp(step, *np.transpose(schedule)) if np.ndim(schedule) else schedule)
 
 
+def _collect(epsilon: float, runner: ArrayRunner) -> Any:
+    """RLlib ends a remote runner that raises, and the message goes with it. So a user's fault is returned."""
+    try:
+        return runner.collect(epsilon)
+    except InputError as error:
+        return error
+
+
 class ArrayDQN(DQN):
     """For flat Box observations and Discrete actions. Learning starts once some reward has been seen."""
 
@@ -119,10 +129,11 @@ class ArrayDQN(DQN):
         config, replay, runners = self.config, self.local_replay_buffer, self.env_runner_group
         learnt = 0 if self._learning_from is None else self.steps - self._learning_from
         epsilon = _scheduled(config.epsilon, learnt)
-        collected = runners.foreach_env_runner(
-            lambda runner: runner.collect(epsilon), local_env_runner=not config.num_env_runners
-        )
-        for transitions, returns in collected:
+        collected = runners.foreach_env_runner(partial(_collect, epsilon), local_env_runner=not config.num_env_runners)
+        for fragment in collected:
+            if isinstance(fragment, InputError):
+                raise fragment
+            transitions, returns = fragment
             replay.add(transitions)
             self.returns += returns
         taken = len(collected) * config.num_envs_per_env_runner * config.get_rollout_fragment_length()
