@@ -101,7 +101,7 @@ class AgentSettings(BaseModel):
     )
     steps: Annotated[PositiveInt | None, _FOR_AGENTS] = Field(None, description="Train for at most this many steps.")
     env_runners: Annotated[int, _FOR_AGENTS] = Field(
-        0, ge=0, le=64, description="Ray actors that step the environment in training. They help if it is slow."
+        0, ge=0, le=64, description="Ray actors that step the environment in training, in place of the driver."
     )
     checkpoint: Annotated[Path | None, _FOR_AGENTS] = Field(
         None, description="A folder to create, with an RLlib checkpoint of the expert's training."
@@ -238,9 +238,9 @@ def _read_yaml(path: Path) -> tuple[str, dict[str, Any]]:
         settings[name] = path.parent / Path(settings[name]).expanduser()
     if isinstance(expert := settings.get("expert"), str) and (path.parent / expert).is_dir():
         settings["expert"] = fspath(path.parent / expert)
-    return source if source in RECIPES or environment_in(source) else fspath(
-        path.parent / Path(source).expanduser()
-    ), settings
+    if source in RECIPES or environment_in(source):
+        return source, settings
+    return fspath(path.parent / Path(source).expanduser()), settings
 
 
 def in_force(config: TableSettings, environment: bool) -> dict[str, Any]:

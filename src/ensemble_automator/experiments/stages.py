@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,21 +49,24 @@ class Tested:
     scored: Arrays  # the calibration rows
     assessed: Arrays  # the test rows
 
+    @cached_property
+    def _readable_test_rows(self) -> pd.DataFrame:
+        return self.model.encoder.readable(self.data.test.features)
+
     def explained(self, examples: Outputs, map: Any, unseen: np.ndarray | None = None) -> Explained:
         """`unseen` are the positions of the calibration rows that are not among the examples: by default all."""
         data, readable = self.data, self.model.encoder.readable
         unseen = np.arange(len(data.calibration)) if unseen is None else unseen
         rows = data.calibration.take(unseen)
         bounding = Outputs(self.scored["values"][unseen], np.empty(0), readable(rows.features))
-        test = Outputs(self.assessed["values"], np.empty(0), readable(data.test.features))
+        test = Outputs(self.assessed["values"], np.empty(0), self._readable_test_rows)
         return explain(data, self.config, examples, bounding, rows.groups, test, map)
 
     def results(self, explained: Explained | None, standings: Standings | None = None) -> Results:
         data, config, trust, assessed = self.data, self.config, self.trust, self.assessed
-        readable = self.model.encoder.readable(data.test.features)
         explanation = explained.explanation if explained else None
         predictor = Predictor(data.schema, data.target, self.model, trust, explanation, config.coverage)
-        predictions = predictor.answer(self._known_about_test_rows(), readable, assessed, details=True)
+        predictions = predictor.answer(self._known_about_test_rows(), self._readable_test_rows, assessed, details=True)
         drift = follow(trust, self.scored, assessed, data, config) if config.time else None
         return Results(
             config, data, standings, predictor, evaluate(trust, assessed, data), explained, drift, predictions

@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 from ensemble_automator.conformal import rows_needed
@@ -53,7 +54,7 @@ def episodes_needed(coverage: float) -> int:
 
 def plan_agents(source: Any, settings: dict[str, Any]) -> AgentPlan:
     given = settings.get("expert")
-    is_object = not (given is None or isinstance(given, str) or hasattr(given, "__fspath__"))
+    is_object = not isinstance(given, str | PathLike | None)
     source, config = resolve(source, settings | {"expert": None} if is_object else settings, RunConfig)
     config.check_suits(environment=True)
     folders = {name: path.expanduser().resolve() for name in ("out", "checkpoint") if (path := getattr(config, name))}

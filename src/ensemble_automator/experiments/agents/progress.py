@@ -34,16 +34,18 @@ class Attempt:
     ending: Ending = field(init=False)
     updates: int = 0
     seconds: float = 0.0
-    _spacing: int = 1
 
     def add(self, snapshot: Snapshot) -> None:
         self.snapshots.append(snapshot)
         if len(self.snapshots) % MOST_NETWORKS == 0:
-            self._spacing, kept = 2 ** int(np.log2(len(self.snapshots) // MOST_NETWORKS)), self.finalists
+            spacing, kept = 2 ** int(np.log2(len(self.snapshots) // MOST_NETWORKS)), self.finalists
             for at, old in enumerate(self.snapshots):
-                old.network = (
-                    old.network if at % self._spacing == 0 or old.steps < FEWEST_STEPS or old in kept else None
-                )
+                if at % spacing and old.steps >= FEWEST_STEPS and old not in kept:
+                    old.network = None
+
+    @property
+    def converged(self) -> bool:
+        return self.ending in ("passed", "levelled off")
 
     @property
     def steps(self) -> int:
@@ -72,9 +74,8 @@ class Attempt:
 
     @property
     def progress(self) -> str:
-        mean = self.snapshots[-1].training_return
-        attempt, mean_return = f"attempt {self.number + 1}, ", f", return {amount(mean, 3)}" if mean == mean else ""
-        return f"{attempt * bool(self.number)}{self.steps:,} steps{mean_return}"
+        mean, attempt = self.snapshots[-1].training_return, f"attempt {self.number + 1}, " if self.number else ""
+        return f"{attempt}{self.steps:,} steps" + ("" if np.isnan(mean) else f", return {amount(mean, 3)}")
 
 
 def _highest(snapshots: list[Snapshot], measure: str) -> Snapshot:
@@ -89,11 +90,11 @@ class Training:
 
     @property
     def best(self) -> Attempt:
-        return max(self.attempts, key=lambda a: (a.ending in ("passed", "levelled off"), a.expert.validation_return))
+        return max(self.attempts, key=lambda a: (a.converged, a.expert.validation_return))
 
     @property
     def converged(self) -> bool:
-        return self.best.ending in ("passed", "levelled off")
+        return self.best.converged
 
     @property
     def is_cut_short(self) -> bool:
