@@ -20,5 +20,5 @@ setup: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(or $(PYTHON),$(error Python 3.11, 3.12 or 3.13 is needed; name one with PYTHON=)) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[box2d,dev]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[box2d,pretrained,dev]'
 	touch $@

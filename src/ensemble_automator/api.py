@@ -24,7 +24,8 @@ def run(
 ) -> "Run | None":
     """Train, calibrate, explain and log a model of `target`.
 
-    `source` is a DataFrame, a CSV, TSV, Parquet or Excel file, "gym:ENV_ID", a YAML config, "demo" or "lunar-lander".
+    `source` is a DataFrame, a CSV, TSV, Parquet or Excel file, a folder of images, "gym:ENV_ID", a YAML config, or
+    a recipe such as "demo".
     `settings` are the options of `automator run` with underscores: test, groups, time, ignore, coverage, time_limit,
     trials, seed, out and so on. An environment takes no target, and its `expert` may be a function.
     `dry_run` only reads and checks, and returns None. `quiet` prints nothing. A mistake raises InputError.
@@ -33,7 +34,8 @@ def run(
     from ensemble_automator.experiments import pipeline
 
     given = settings if target is None else {"target": target, **settings}
-    return pipeline.run(source, given, started=started, dry_run=dry_run, quiet=quiet)
+    finished = pipeline.run(source, given, started=started, dry_run=dry_run, quiet=quiet)
+    return finished.run if finished else None
 
 
 @overload
@@ -69,7 +71,8 @@ def calibrate(
     from ensemble_automator.experiments import pipeline
 
     given = settings if target is None else {"target": target, **settings}
-    return pipeline.calibrate(source, given, model, started=started, dry_run=dry_run, quiet=quiet)
+    finished = pipeline.calibrate(source, given, model, started=started, dry_run=dry_run, quiet=quiet)
+    return finished.run if finished else None
 
 
 def load(path: str | PathLike[str], model: Any = None) -> "Predictor":

@@ -21,7 +21,7 @@ from ensemble_automator.platform.signals import stop_signals
 
 app = App(
     name="automator",
-    help="Train a model on a table or an environment, say how far each prediction can be trusted, and explain it.",
+    help="Train on a table, texts, images or an environment, say how far to trust each prediction, and explain it.",
     default_parameter=Parameter(negative_iterable=()),
     help_format="plaintext",  # Markdown would add a fifth to the time that --help takes
 )
@@ -42,7 +42,8 @@ def run(
     Parameters
     ----------
     source
-        A CSV, TSV, Parquet or Excel file, gym:ENV_ID, a YAML config, demo or lunar-lander.
+        A CSV, TSV, Parquet or Excel file, a folder of images by class, gym:ENV_ID, a YAML config, or a recipe: demo,
+        digits, loans, spam, covid-ct, soccer or lunar-lander.
     dry_run
         Read and check everything, print the settings, and stop.
     quiet
@@ -71,7 +72,7 @@ def predict(
     run
         A run folder, or a copy of its predictor folder.
     data
-        A CSV, TSV, Parquet or Excel file.
+        A CSV, TSV, Parquet or Excel file; or an image, or a folder of them.
     coverage
         The share of true answers that sets and intervals must hold: by default the run's.
     out

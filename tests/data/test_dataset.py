@@ -4,8 +4,9 @@ import pytest
 from tables import customers
 
 from ensemble_automator import InputError
-from ensemble_automator.data.dataset import Roles, prepare
+from ensemble_automator.data.dataset import prepare
 from ensemble_automator.data.readers import read_table
+from ensemble_automator.data.roles import Roles
 from ensemble_automator.data.table import ReadOptions
 
 

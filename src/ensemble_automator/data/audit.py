@@ -1,11 +1,13 @@
 """Finds the columns that a model should not see."""
 
 import re
+import shlex
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from ensemble_automator.data.prose import LONG, mean_words
 from ensemble_automator.data.text import as_text, keys
 
 _ID_WORDS = {"id", "uuid", "guid", "identifier"}
@@ -51,7 +53,7 @@ def unusable(name: str, values: pd.Series, counters_are_ids: bool) -> Omission |
     distinct = values.nunique()
     if not distinct:
         return Omission("it is empty")
-    if values.dtype == "str" and distinct > len(values) / 2 and values.str.count(" ").mean() >= 5:
+    if values.dtype == "str" and distinct > len(values) / 2 and mean_words(values) >= LONG:
         return Omission("it is free text")
     if distinct < max(_UNIQUE * len(values), _MOST_CATEGORIES) or values.dtype.kind == "M":
         return None
@@ -65,16 +67,23 @@ def unusable(name: str, values: pd.Series, counters_are_ids: bool) -> Omission |
     return _ID if (values % 1 == 0).all() and (is_named or (is_counter and counters_are_ids)) else None
 
 
-def uninformative(values: pd.Series, target: np.ndarray, is_class: bool) -> Omission | None:
+def uninformative(name: str, values: pd.Series, target: np.ndarray, is_class: bool) -> Omission | None:
     """From a column's typed values and the target, on the training rows."""
     codes, distinct = pd.factorize(keys(values) if values.dtype == "str" else values, use_na_sentinel=False)
     if len(distinct) == 1:
         return Omission("it has one value in every training row")
-    if is_class:
-        restates = len(distinct) == len(np.unique(target)) == len(np.unique(target * len(distinct) + codes))
-    else:
-        restates = values.dtype.kind == "f" and np.array_equal(values, target)
-    return Omission("it restates the target") if restates else None
+    known = values.notna().to_numpy()
+    # A copy of the target may have gaps, or be blank for one class.
+    for rows in [slice(None), known] if 0.5 <= known.mean() < 1 else [slice(None)]:
+        if is_class:
+            pairs = target[rows] * len(distinct) + codes[rows]
+            restates = len(np.unique(codes[rows])) == len(np.unique(target)) == len(np.unique(pairs))
+            restates &= len(np.unique(target[rows])) == len(np.unique(target))
+        else:
+            restates = values.dtype.kind == "f" and np.array_equal(values.to_numpy()[rows], target[rows])
+        if restates:
+            return Omission(f"it restates the target; to use it all the same, pass --keep {shlex.quote(name)}")
+    return None
 
 
 def marks_errors(values: pd.Series, target: np.ndarray, outputs: np.ndarray) -> Omission | None:

@@ -6,29 +6,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ensemble_automator.data.audit import OUTPUT, Omission, marks_errors, named_id, uninformative, unusable
 from ensemble_automator.data.copies import copy_sets
+from ensemble_automator.data.media import contents, linked, repeated_later
+from ensemble_automator.data.roles import (
+    Given,
+    Media,
+    Roles,
+    choose_features,
+    free_columns,
+    is_name,
+    read_media,
+    with_exact_names,
+)
 from ensemble_automator.data.schema import Column, Schema, infer_column
-from ensemble_automator.data.splits import Purpose, Splits, split
-from ensemble_automator.data.table import UNNAMED, Table
-from ensemble_automator.data.target import Target, TaskKind, infer_target
-from ensemble_automator.data.text import as_text, keys, name_key
+from ensemble_automator.data.splits import Purpose, as_given, split
+from ensemble_automator.data.table import Table
+from ensemble_automator.data.target import Target, infer_target
+from ensemble_automator.data.text import as_text, keys
 from ensemble_automator.errors import InputError, listing
 
-
-@dataclass(frozen=True)
-class Roles:
-    """What the user said about the columns."""
-
-    target: str
-    task: TaskKind | None = None
-    groups: str | None = None
-    time: str | None = None
-    ignore: Sequence[str] = ()
-    keep: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    keep_case: bool | None = None
-    counters_are_ids: bool = True  # a column that counts 1, 2, 3 and is not named as an ID
+LEAST_VALIDATION = 50  # rows or groups, for a source's validation part to calibrate
 
 
 @dataclass(frozen=True)
@@ -51,16 +48,6 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Given:
-    """What the user's own model brings. No row trains it, so the `train` rows only tune how it is calibrated."""
-
-    target: Target
-    outputs: np.ndarray  # for each row of the table
-    test_outputs: np.ndarray | None
-    omitted: dict[str, Omission]  # the columns that are no features
-
-
-@dataclass(frozen=True)
 class Dataset:
     name: str
     schema: Schema
@@ -76,6 +63,7 @@ class Dataset:
     notes: list[str]
     time_column: str | None = None
     class_names: list[str] | None = None  # what readers call the classes, where labels are only codes
+    audit: Sequence[str] = ()  # what was found wrong with the data before training
 
     @property
     def named_target(self) -> Target:
@@ -110,27 +98,29 @@ def prepare(
     table, truth, known = _with_target(table, target)
     given = given and replace(given, outputs=given.outputs[known])
     groups, time = _read_groups(table, roles.groups), _read_time(table, roles.time)
+    media = read_media(table, roles) if roles.reads_media else {}
+    strata = truth if target.classes else pd.qcut(truth, 10, labels=False, duplicates="drop")
     purpose: Purpose = "calibrate" if given else "certify" if certify else "train"
-    splits = split(
-        truth if target.classes else pd.qcut(truth, 10, labels=False, duplicates="drop"),
-        least_calibration=least_calibration,
-        seed=seed,
-        groups=groups,
-        time=time,
-        copies=None if roles.groups or roles.time or given else _copies(table),
-        with_test=test is None,
-        purpose=purpose,
-    )
+    is_alone = len(media) == 1 and set(free_columns(table, roles)) <= set(media)
+    copies = None if roles.groups or roles.time or given else _copies(table, media, is_alone)
+    units = copies if groups is None else groups
+    if units is not None and (calibrating := _calibrating(table, strata, units, least_calibration, test)) is not None:
+        splits = as_given(strata, calibrating, units if table.kin is None else table.kin.to_numpy(), seed)
+        split_by = "as the source has them"
+    else:
+        order = {"groups": groups, "time": time, "copies": copies, "with_test": test is None, "purpose": purpose}
+        splits = split(strata, least_calibration=least_calibration, seed=seed, **order)  # type: ignore[arg-type]
+        by = [f"{word} {name}" for word, name in (("whole groups of", roles.groups), ("order of", roles.time)) if name]
+        split_by = f"in {' and '.join(by)}" if by else "at random, stratified by the target"
     if not given and len(np.unique(truth[splits.train])) == 1:
         raise InputError(f"Every training row has the same {roles.target!r}: the others all fall after the split.")
 
-    columns, features, omitted = _choose_features(table, roles, target, truth, splits, given)
-    ids = [name for name, omission in omitted.items() if omission.is_id]
+    columns, features, omitted = choose_features(table, roles, target, truth, splits, given, media)
+    ids = [name for name in table.cells if (omitted[name].is_id if name in omitted else is_name(media.get(name)))]
     schema = Schema(roles.target, columns, ids, sorted(table.repeated))
     rows = Rows(features, schema.read_ids(table), truth, groups, time, given.outputs if given else None)
     test_rows = rows.take(splits.test) if test is None else _read_test(test, schema, target, roles, rows, given)
-    by = [f"{word} {name}" for word, name in (("whole groups of", roles.groups), ("order of", roles.time)) if name]
-    return Dataset(
+    data = Dataset(
         name=table.name,
         schema=schema,
         target=target,
@@ -141,43 +131,62 @@ def prepare(
         rows_read=rows_read,
         rows_without_target=rows_read - len(truth),
         omitted={name: omission.why for name, omission in omitted.items()},
-        split_by=f"in {' and '.join(by)}" if by else "at random, stratified by the target",
+        split_by=split_by,
         notes=table.notes + ([f"{test.name}: {note}" for note in test.notes] if test else []),
         time_column=roles.time,
     )
-
-
-def with_exact_names(table: Table, roles: Roles) -> Roles:
-    if table.cells.empty:
-        raise InputError(f"{table.name} has no rows below its header.")
-    roles = replace(
-        roles,
-        target=table.find(roles.target),
-        groups=roles.groups and table.find(roles.groups),
-        time=roles.time and table.find(roles.time),
-        ignore=[table.find(name) for name in roles.ignore],
-        keep=[table.find(name) for name in roles.keep],
-        categorical=[table.find(name) for name in roles.categorical],
-    )
-    if roles.target in (roles.groups, roles.time, *roles.ignore):
-        raise InputError(f"{roles.target!r} is the target, so it cannot also be --groups, --time or --ignore.")
-    return roles
+    return _without_repeats(data, least_calibration) if schema.media else data
 
 
 def _with_target(table: Table, target: Target) -> tuple[Table, np.ndarray, np.ndarray]:
     """The rows that have a target, its values, and which rows they are."""
     truth = target.read(table)
     known = ~np.isnan(truth)
-    return replace(table, cells=table.cells[known]), target.typed(truth[known]), known
+    return table.where(known), target.typed(truth[known]), known
 
 
-def _copies(table: Table) -> np.ndarray:
+def _copies(table: Table, media: Media, is_alone: bool) -> np.ndarray:
     first = copy_sets(table.cells)
     common = np.bincount(first)[first] > max(10, len(first) // 50)  # a value that is usual, such as all zeros
     first[common] = np.flatnonzero(common)
+    if media:
+        features = pd.DataFrame({name: values.array for name, (_, values) in media.items()})
+        first = linked([first, *contents(features, [column for column, _ in media.values()], is_alone)])
     if repeats := len(first) - len(np.unique(first)):
-        table.notes.append(f"{repeats:,} rows repeat another exactly; copies stay on one side of each split.")
+        what = "another's text or image" if media else "another exactly"
+        table.notes.append(f"{repeats:,} rows repeat {what}; copies stay on one side of each split.")
     return first
+
+
+def _calibrating(table: Table, strata: np.ndarray, units: np.ndarray, least: int, test: object) -> np.ndarray | None:
+    """The rows that the source set aside for validation, if they can calibrate. Otherwise they join the rest."""
+    if table.parts is None or not (marked := (table.parts == "calibration").to_numpy()).any():
+        return None
+    is_enough = min(len(np.unique(units[rows])) for rows in (marked, ~marked)) >= max(2 * least, LEAST_VALIDATION)
+    if test and is_enough and set(strata[marked]) == set(strata[~marked]):
+        return marked
+    table.notes.append("The validation images were split anew with the training images.")
+    return None
+
+
+def _without_repeats(data: Dataset, least: int) -> Dataset:
+    """Where groups, time or the source decide the parts, a repeated text or image stays only in the last of them."""
+    parts = data.train, data.calibration, data.test
+    part = np.repeat(np.arange(3), [len(rows) for rows in parts])
+    codes = contents(pd.concat([rows.features for rows in parts]), data.schema.media, len(data.schema.features) == 1)
+    if not codes or not (dropped := repeated_later(codes, part)).any():
+        return data
+    train, calibration = (np.flatnonzero(~dropped[part == at]) for at in range(2))
+    folds = np.unique(data.folds[train], return_inverse=True)[1]
+    groups = calibration if data.calibration.groups is None else np.unique(data.calibration.groups[calibration])
+    if len(groups) < least or not folds.any() or len(np.unique(data.train.truth[train])) < 2:
+        raise InputError(
+            f"{dropped.sum():,} of the training and calibration rows repeat a text or an image of a later part, such "
+            "as the test rows, and too few are left without them. Remove the repeats, or split another way."
+        )
+    note = f"{dropped.sum():,} rows are left out, since their text or image is among the calibration or test rows."
+    kept = {"train": data.train.take(train), "calibration": data.calibration.take(calibration), "folds": folds}
+    return replace(data, notes=[*data.notes, note], **kept)  # type: ignore[arg-type]
 
 
 def _read_groups(table: Table, name: str | None) -> np.ndarray | None:
@@ -202,68 +211,6 @@ def _complete(table: Table, name: str, values: pd.Series, option: str) -> pd.Ser
     return values
 
 
-def _choose_features(
-    table: Table, roles: Roles, target: Target, truth: np.ndarray, splits: Splits, given: Given | None
-) -> tuple[list[Column], pd.DataFrame, dict[str, Omission]]:
-    columns, features, omitted = [], {}, {}
-    outputs = given.outputs[splits.train] if given else None
-    for name in table.cells.columns.drop(roles.target):
-        verdict = _read_beside_model(table, name, roles, given) if given else _read_feature(table, name, roles)
-        if isinstance(verdict, Omission):
-            omitted[name] = verdict
-            continue
-        column, values = verdict
-        on_training = values.iloc[splits.train], truth[splits.train]
-        if name not in roles.keep and (omission := uninformative(*on_training, bool(target.classes))):
-            omitted[name] = omission
-            continue
-        if outputs is not None and name not in roles.keep and (omission := marks_errors(*on_training, outputs)):
-            omitted[name] = omission
-            continue
-        columns.append(column)
-        features[name] = values.array
-    if not columns and not given:
-        why = "".join(f" {name!r} is left out: {omission.why}." for name, omission in list(omitted.items())[:5])
-        raise InputError(f"{table.name} has no column to learn from.{why} --keep puts a column back.")
-    # In order of name, so that the order of a file's columns changes nothing.
-    columns.sort(key=lambda column: (name_key(column.name), column.name))
-    frame = pd.DataFrame(
-        {column.name: features[column.name] for column in columns}, index=table.cells.index, copy=False
-    )
-    return columns, frame, omitted
-
-
-def _read_feature(table: Table, name: str, roles: Roles) -> tuple[Column, pd.Series] | Omission:
-    if name in roles.ignore:
-        return Omission("--ignore names it")
-    if name == roles.groups:
-        return Omission("it names the groups", is_id=True)
-    insisted = name in roles.keep or name in roles.categorical
-    if not insisted and (omission := named_id(name, table.cells[name])):
-        return omission
-    column = infer_column(table, name, "category" if name in roles.categorical else None, roles.keep_case)
-    if not insisted and name == roles.time and column.kind != "date":
-        return Omission("it only orders the rows", is_id=True)
-    try:
-        values = column.read(table, "Correct the cell, or pass the column to --categorical or --ignore.")
-    except InputError:
-        if insisted or not name.startswith(UNNAMED):
-            raise
-        return Omission("it has no name and mixes text with numbers", is_id=True)
-    return (None if insisted else unusable(name, values, roles.counters_are_ids)) or (column, values)
-
-
-def _read_beside_model(table: Table, name: str, roles: Roles, given: Given) -> tuple[Column, pd.Series] | Omission:
-    """The model has had its say already, so a column that cannot be read only goes without a place in the equation."""
-    try:
-        verdict = _read_feature(table, name, roles)
-    except InputError:  # whose message quotes a cell, which must not reach the report that MLflow gets
-        verdict = Omission("some of its cells are not numbers or dates that can be read")
-    is_id = isinstance(verdict, Omission) and verdict.is_id
-    omission = given.omitted.get(name)
-    return verdict if omission is None or (is_id and omission is not OUTPUT) else omission
-
-
 def _read_test(table: Table, schema: Schema, target: Target, roles: Roles, seen: Rows, given: Given | None) -> Rows:
     if not table.matches(roles.target):
         raise InputError(
@@ -282,9 +229,11 @@ def _read_test(table: Table, schema: Schema, target: Target, roles: Roles, seen:
             "flatter the test. Remove them from one of the two."
         )
     time = _read_time(labelled, labelled.find(roles.time)) if roles.time and labelled.matches(roles.time) else None
-    rows = Rows(schema.read(labelled), schema.read_ids(labelled), truth, groups, time)
+    rows = Rows(schema.decoded(schema.read(labelled)), schema.read_ids(labelled), truth, groups, time)
     if given and given.test_outputs is not None:
         return replace(rows, outputs=given.test_outputs[known])
+    if schema.media:
+        return rows
     copied = copy_sets(pd.concat([seen.features, rows.features]))[len(seen) :] < len(seen)
     if copied.mean() > 0.5:
         raise InputError(

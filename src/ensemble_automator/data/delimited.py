@@ -25,6 +25,7 @@ from ensemble_automator.data.table import ReadOptions, Table
 from ensemble_automator.errors import InputError
 
 SEPARATORS = [",", ";", "\t", "|"]
+MAX_ROW_BYTES = 1 << 24
 
 
 def _decoded(path: Path) -> str:
@@ -45,7 +46,7 @@ def read_text(path: Path, wanted: Sequence[str], options: ReadOptions) -> Table:
     text = _decoded(path)
     opening, content = text[:1_000_000], text.encode()
     del text  # a large file is held once while it is parsed
-    csv.field_size_limit(max(csv.field_size_limit(), len(opening)))
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
     tops = {
         separator: list(islice(csv.reader(io.StringIO(opening, newline=""), delimiter=separator), 2 * HEADER_WITHIN))
         for separator in SEPARATORS
@@ -82,7 +83,7 @@ def _parse_rows(name: str, utf8: bytes, separator: str, width: int, first: int) 
     names = [str(at) for at in range(width)]
     parsed = pyarrow.csv.read_csv(
         pa.BufferReader(utf8),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=MAX_ROW_BYTES),
         pyarrow.csv.ParseOptions(
             delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=on_ragged
         ),

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
@@ -34,9 +35,16 @@ def read_table(source: Source, wanted: Sequence[str], options: ReadOptions) -> T
     if path.is_dir() and reader is not _read_parquet:
         raise InputError(f"{path} is a folder. Name a CSV, TSV, Parquet or Excel file.")
     try:
-        return reader(path, wanted, options)
+        return replace(reader(path, wanted, options), folder=path.parent)
     except (OSError, pa.ArrowException, csv.Error) as error:
         raise InputError(f"Cannot read {path}: {error}") from None
+
+
+def image_folder(source: object) -> Path | None:
+    """The folder that a source names, unless it is a Parquet data set."""
+    if not isinstance(source, str | PathLike) or not (path := Path(source).expanduser()).is_dir():
+        return None
+    return None if _READERS.get(path.suffix.lower()) is _read_parquet else path
 
 
 def _is_wanted(level: object, wanted: Sequence[str]) -> bool:

@@ -12,7 +12,8 @@ from ensemble_automator.data.table import ADVICE, Table
 from ensemble_automator.data.text import BLANKS, as_text, cased_codes
 from ensemble_automator.errors import InputError, listing, suggestion
 
-Kind = Literal["number", "category", "date"]
+Kind = Literal["number", "category", "date", "text", "image"]
+PLURALS = {"number": "Numbers", "category": "Categories", "date": "Dates", "text": "Texts", "image": "Images"}
 _SAMPLE = 10_000
 
 
@@ -28,13 +29,25 @@ class Column:
     keep_na: bool = False  # "NA" is a code here, as it is beside "EU"
 
     def read(self, table: Table, advice: str = ADVICE) -> pd.Series:
-        """Floats, times or text, with blanks missing."""
+        """Floats, times or text, with blanks missing; or the paths of images."""
         name = table.find(self.name)
+        if self.kind == "image":
+            return table.files(name)
+        if self.kind == "text":
+            return as_text(table.cells[name], ("",))
         if self.kind == "number":
             return self._in_unit(table, name, table.numbers(name, advice, self.decimal))
         if self.kind == "date":
             return table.dates(name, self.date_order)
         return as_text(table.cells[name], tuple(blank for blank in BLANKS if not (self.keep_na and blank == "na")))
+
+    def decoded(self, values: pd.Series) -> pd.Series:
+        """What `read` gave, with a Picture for each path."""
+        if self.kind != "image":
+            return values
+        from ensemble_automator.data.pictures import read_pictures
+
+        return pd.Series(read_pictures(values.tolist()), values.index)
 
     def _in_unit(self, table: Table, name: str, values: pd.Series) -> pd.Series:
         unit = table.unit(name)
@@ -97,6 +110,22 @@ class Schema:
     features: list[Column]
     ids: list[str]
     repeated: list[str]  # names that the training file had more than once
+
+    @property
+    def media(self) -> list[Column]:
+        return [column for column in self.features if column.kind in ("text", "image")]
+
+    @property
+    def image(self) -> Column | None:
+        return next((column for column in self.features if column.kind == "image"), None)
+
+    def decoded(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """What `read` gave, with a Picture for each path. It is a step of its own, so that it can go by batches."""
+        if not (image := self.image):
+            return rows
+        rows = rows.copy(deep=False)
+        rows[image.name] = image.decoded(rows[image.name]).array
+        return rows
 
     def read(self, table: Table) -> pd.DataFrame:
         """The features, typed, under their names at training."""

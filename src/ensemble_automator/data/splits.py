@@ -64,7 +64,7 @@ def split(
             f"The groups are so uneven that only {sizes[train].sum():,} of {len(unit):,} rows are left to train on. "
             "Use finer groups, or another --seed."
         )
-    n_folds = min(5 if sizes[train].sum() < 5_000 else 3, len(train))
+    n_folds = _fold_count(sizes[train])
     fold = np.empty(len(order), dtype=np.intp)
     if time is None:
         fold[train[np.argsort(stratum[train], kind="stable")]] = np.arange(len(train)) % n_folds
@@ -72,6 +72,23 @@ def split(
         fold[train] = np.arange(len(train)) * n_folds // len(train)
     rows = [np.flatnonzero(np.isin(unit, part)) for part in (train, calibration, test)]
     return Splits(rows[0], rows[1], rows[2], fold[unit[rows[0]]])
+
+
+def as_given(strata: np.ndarray, calibrating: np.ndarray, units: np.ndarray, seed: int) -> Splits:
+    """The source has chosen the rows that calibrate. Each of the `units` goes whole to the fold that most lacks it."""
+    train = np.flatnonzero(~calibrating)
+    unit = np.unique(units[train], return_inverse=True)[1]
+    sizes, stratum = np.bincount(unit), pd.factorize(_commonest(strata[train], unit))[0]
+    shuffled = np.random.default_rng(seed).permutation(len(sizes))
+    fold, held = np.empty(len(sizes), np.intp), np.zeros((stratum.max() + 1, _fold_count(sizes)))
+    for at in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
+        fold[at] = np.lexsort([held.sum(axis=0), held[stratum[at]]])[0]
+        held[stratum[at], fold[at]] += sizes[at]
+    return Splits(train, np.flatnonzero(calibrating), np.empty(0, np.intp), fold[unit])
+
+
+def _fold_count(sizes: np.ndarray) -> int:
+    return min(5 if sizes.sum() < 5_000 else 3, len(sizes))
 
 
 def _held_out(units: int, least: int, groups: np.ndarray | None, with_test: bool, purpose: Purpose) -> tuple[int, int]:

@@ -1,8 +1,10 @@
 """A table as it was read, and its columns as numbers or dates."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, NoReturn, get_args
+from os.path import expanduser, isfile
+from pathlib import Path
+from typing import Literal, NoReturn, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
 from ensemble_automator.data.dates import DateOrder, date_orders, parse_dates
 from ensemble_automator.data.numbers import decimal_marks, parse_numbers, plain_numbers, quantities, unit_of
-from ensemble_automator.data.text import name_key
+from ensemble_automator.data.text import as_text, name_key
 from ensemble_automator.errors import InputError, listing, suggestion
 
 ADVICE = "Correct the cell or leave it empty."
@@ -36,6 +38,11 @@ def _holds_numbers(cells: pd.Series) -> bool:
     return is_numeric_dtype(cells) or cells.dtype.kind == "m"
 
 
+def _located(folder: Path, path: str) -> str | None:
+    spellings = (str(folder / expanduser(each)) for each in (path, path.replace("\\", "/")))  # noqa: PTH111
+    return next(filter(isfile, spellings), None)  # unlike Path's, these two take any text without raising
+
+
 @dataclass
 class Table:
     """Cells under unique text names. A file's rows are indexed by their row number in it; a frame keeps its index."""
@@ -46,7 +53,15 @@ class Table:
     separator: str | None = None
     repeated: frozenset[str] = frozenset()  # names that the header gave more than once
     notes: list[str] = field(default_factory=list)
+    folder: Path = field(default_factory=Path)  # that paths in its cells start from
+    # By row, where the source says so:
+    parts: pd.Series | None = None  # train, calibration or test
+    kin: pd.Series | None = None  # what rows from one origin share, which keeps them in one fold
     _plain: dict[str, np.ndarray | None] = field(default_factory=dict, init=False)
+
+    def where(self, kept: np.ndarray) -> Self:
+        parts, kin = (None if marks is None else marks[kept] for marks in (self.parts, self.kin))
+        return replace(self, cells=self.cells[kept], parts=parts, kin=kin)
 
     @cached_property
     def _by_key(self) -> dict[str, list[str]]:
@@ -70,6 +85,22 @@ class Table:
     def refuse(self, column: str, position: int, problem: str) -> NoReturn:
         value = self.cells[column].iloc[[position]].tolist()[0]
         raise InputError(f"{self.name}, row {self.cells.index[position]}, column {column!r}: {value!r} {problem}")
+
+    def folder_of(self, paths: pd.Series) -> Path | None:
+        """The folder that relative paths start from: the table's own, else the working one. None if neither fits."""
+        some = paths.iloc[:: len(paths) // 20 + 1].dropna()
+        found = {folder: sum(_located(folder, path) is not None for path in some) for folder in (self.folder, Path())}
+        return max(found, key=found.__getitem__) if any(found.values()) else None
+
+    def files(self, column: str) -> pd.Series:
+        """Absolute paths. A cell that names no file is refused."""
+        paths = as_text(self.cells[column], ("",))
+        folder = (self.folder_of(paths) or self.folder).resolve()
+        located = pd.Series([_located(folder, path) for path in paths.fillna("")], paths.index, dtype=object)
+        if (lost := located.isna().to_numpy()).any():
+            others = f", nor do {lost.sum() - 1:,} other cells" if lost.sum() > 1 else ""
+            self.refuse(column, int(lost.argmax()), f"names no file from {folder}{others}. Correct or remove the row.")
+        return located
 
     def numbers(self, column: str, advice: str = ADVICE, usual: str | None = None) -> pd.Series:
         """Floats, with NaN for blanks. Any other cell is refused."""

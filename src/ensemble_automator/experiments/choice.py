@@ -62,9 +62,10 @@ def choose(data: Dataset, unseen: Outputs, config: Settings, out_of_fold: bool) 
     truth, folds = data.train.truth[sample], data.folds[sample]
     probabilities, features = unseen.values[sample], normal(unseen.features[sample])
     scores = {name: score(probabilities, config.seed) for name, score in SCORES.items()}
-    scores["centroid"] = np.ones_like(probabilities)
-    for held in (folds == fold for fold in np.unique(folds) if (folds != fold).any()):
-        scores["centroid"][held] = _centroids(features[~held], truth[~held], len(classes))(features[held])
+    if not data.schema.media:  # whose features come from a network fitted to these rows, and would flatter centroids
+        scores["centroid"] = np.ones_like(probabilities)
+        for held in (folds == fold for fold in np.unique(folds) if (folds != fold).any()):
+            scores["centroid"][held] = _centroids(features[~held], truth[~held], len(classes))(features[held])
     predicted = probabilities.argmax(axis=1)
     ranking = _best_ranking(scores, predicted, truth, out_of_fold)
     for_sets = _smallest_sets(scores, predicted, truth, by_class, config.coverage)
@@ -80,9 +81,11 @@ def _best_ranking(scores: Arrays, predicted: np.ndarray, truth: np.ndarray, out_
     risks = {
         name: 1 - accuracy_by_rows_kept(predicted == truth, rival_score(scores[name], predicted)).mean()
         for name in ("lac", "margin", "centroid")
+        if name in scores
     }
     # A user's own model is not flattered. There the same margin is asked of the centroids, to guard against luck.
-    risks["centroid"] *= (1 + FLATTERY / np.sqrt(len(truth))) ** (-1 if out_of_fold else 1)
+    if "centroid" in risks:
+        risks["centroid"] *= (1 + FLATTERY / np.sqrt(len(truth))) ** (-1 if out_of_fold else 1)
     return min(risks, key=lambda name: round(risks[name], 9))
 
 

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow
 
-from ensemble_automator.data.dataset import Dataset, Roles, prepare
+from ensemble_automator.data.dataset import Dataset, prepare
 from ensemble_automator.data.readers import read_table
+from ensemble_automator.data.roles import Roles
 from ensemble_automator.data.table import ReadOptions
 from ensemble_automator.errors import InputError
 from ensemble_automator.experiments.accounts import STABLE, Account, accounts_of, against_labels

@@ -13,7 +13,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt,
 from ensemble_automator.errors import InputError, suggestion
 
 DEFAULT_TIME_LIMIT = 60.0
+MEDIA_TIME_LIMIT = 180.0
 ENVIRONMENT_TIME_LIMIT = 300.0
+_MAYBE_FOLDERS = ("expert", "embeddings", "backbone")
 
 Names = Annotated[
     list[str],
@@ -53,7 +55,9 @@ class ExplainConfig(TableSettings):
 
 
 class Settings(TableSettings):
-    test: Path | None = Field(None, description="A file of test rows. None are then taken from the data.")
+    test: Path | None = Field(
+        None, description="A file of test rows, or a folder of images. None are then taken from the data."
+    )
     groups: str | None = Field(None, description="Keep rows with one value in this column on one side of each split.")
     time: str | None = Field(None, description="Split in the order of this column, and test on the latest rows.")
     coverage: float = Field(0.9, gt=0, lt=1, description="The share of true answers that sets and intervals must hold.")
@@ -107,15 +111,34 @@ class AgentSettings(BaseModel):
         None, description="A folder to create, with an RLlib checkpoint of the expert's training."
     )
 
-    @field_validator("expert", mode="before")
-    @classmethod
-    def _path_as_text(cls, value: Any) -> Any:
-        return fspath(value) if isinstance(value, PathLike) else value
+
+_FOR_MEDIA = Parameter(group=Group("For text and images", sort_key=0), show_default=False)
 
 
-class RunConfig(AgentSettings, Settings):
+class MediaSettings(BaseModel):
+    model_config = TableSettings.model_config
+
+    text: Annotated[Names, _FOR_MEDIA] = Field([], description="A column to read as free text. Repeat for several.")
+    image: Annotated[str | None, _FOR_MEDIA] = Field(None, description="The column to read as paths of images.")
+    embeddings: Annotated[str | None, _FOR_MEDIA] = Field(
+        None, description="The Hugging Face model, by name or folder, whose word vectors the LSTM starts from; or none."
+    )
+    backbone: Annotated[str | None, _FOR_MEDIA] = Field(
+        None, description="The Hugging Face model of images, by name or folder, to put heads on; or none."
+    )
+    backbone_size: Annotated[int | None, _FOR_MEDIA] = Field(
+        None, ge=14, le=1_024, description="The side, in pixels, at which the backbone sees images."
+    )
+    log_examples: Annotated[bool, _FOR_MEDIA, Parameter(negative=())] = Field(
+        False, description="Keep the test images and texts that the report shows in MLflow's copy of it too."
+    )
+
+
+class RunConfig(AgentSettings, MediaSettings, Settings):
     time_limit: float | None = Field(
-        None, gt=0, description="Seconds for the whole run: 60, or 300 for an environment, unless --trials is given."
+        None,
+        gt=0,
+        description="Seconds for the whole run. Without --trials: 60; 180 for text or images; 300 for agents.",
     )
     trials: PositiveInt | None = Field(
         None, le=10_000, description="Run exactly this many trials, repeatably; for an environment, at most this many."
@@ -125,10 +148,14 @@ class RunConfig(AgentSettings, Settings):
         {}, description="By trial and fold, the step at which the clock stopped training. A run writes this."
     )
 
-    @property
-    def seconds(self) -> float | None:
+    @field_validator(*_MAYBE_FOLDERS, mode="before")
+    @classmethod
+    def _path_as_text(cls, value: Any) -> Any:
+        return fspath(value) if isinstance(value, PathLike) else value
+
+    def seconds(self, default: float) -> float | None:
         """The time limit in force."""
-        return self.time_limit or (None if self.trials else DEFAULT_TIME_LIMIT)
+        return self.time_limit or (None if self.trials else default)
 
     def check_suits(self, environment: bool) -> None:
         for name in sorted(_unsuited(environment) & self.model_dump(exclude_defaults=True).keys()):
@@ -138,7 +165,7 @@ class RunConfig(AgentSettings, Settings):
 
 def _unsuited(environment: bool) -> set[str]:
     for_tables = TableSettings.model_fields.keys() - {"seed"} | {"test", "groups", "time", "cut_short"}
-    return for_tables if environment else set(AgentSettings.model_fields)
+    return for_tables | MediaSettings.model_fields.keys() if environment else set(AgentSettings.model_fields)
 
 
 class CalibrateConfig(Settings):
@@ -236,9 +263,10 @@ def _read_yaml(path: Path) -> tuple[str, dict[str, Any]]:
         raise InputError(f"{path} names no data file. Add a line such as `source: loans.csv`.")
     for name in {"test", "out", "checkpoint"} & {name for name, value in settings.items() if isinstance(value, str)}:
         settings[name] = path.parent / Path(settings[name]).expanduser()
-    if isinstance(expert := settings.get("expert"), str) and (path.parent / expert).is_dir():
-        settings["expert"] = fspath(path.parent / expert)
-    if source in RECIPES or environment_in(source):
+    for name in _MAYBE_FOLDERS:
+        if isinstance(folder := settings.get(name), str) and (path.parent / folder).is_dir():
+            settings[name] = fspath(path.parent / folder)
+    if (source in RECIPES and not (path.parent / source).is_file()) or environment_in(source):
         return source, settings
     return fspath(path.parent / Path(source).expanduser()), settings
 

@@ -21,7 +21,7 @@ def near_training_rows(model: Ensemble, data: Dataset, out_of_fold: Outputs, con
     """With few training rows, the model is asked about more that mix a row's cells with its neighbours'."""
     features, rng = data.train.features, np.random.default_rng(config.seed)
     dates = [name for name in features if name == data.time_column]
-    if len(features) >= ENOUGH_ROWS and not dates:
+    if data.schema.media or (len(features) >= ENOUGH_ROWS and not dates):
         return out_of_fold
     some = np.sort(rng.permutation(len(features))[:ENOUGH_ROWS])
     features, points = features.iloc[some], out_of_fold.features[some]

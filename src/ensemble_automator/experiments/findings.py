@@ -210,7 +210,7 @@ def findings(results: Results) -> list[Finding]:
 def cautions(results: Results) -> list[str]:
     """What a reader must know before relying on the findings."""
     m, data, config = results.metrics, results.data, results.config
-    said = cautions_about(results.outcome) if results.outcome else []
+    said = [*data.audit, *(cautions_about(results.outcome) if results.outcome else [])]
     if m.get("accuracy", 1) <= m.get("accuracy_baseline", 0) or m.get("r2", 1) <= 0:
         said.append("On the test rows, the model did no better than always giving the same answer.")
     needed = rows_needed(config.coverage)

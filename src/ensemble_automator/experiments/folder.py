@@ -17,7 +17,7 @@ import pandas as pd
 from ensemble_automator.errors import InputError
 from ensemble_automator.platform.store import HOME
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 SUMMARY_TABLES = ("bins.csv", "classes.csv", "curves.csv", "drift.csv", "guard.csv", "kept.csv", "leaderboard.csv")
 RUN_TABLES = (*SUMMARY_TABLES, "predictions.csv", "splits.csv")
 

@@ -4,12 +4,12 @@ import time
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
-import numpy as np
-
-from ensemble_automator.data.dataset import Dataset, Rows
+from ensemble_automator.data.dataset import Dataset
 from ensemble_automator.data.readers import Source
 from ensemble_automator.errors import InputWarning
 from ensemble_automator.experiments.choice import choose
@@ -18,20 +18,23 @@ from ensemble_automator.experiments.examples import beside_own_model, near_train
 from ensemble_automator.experiments.explanation import search_for
 from ensemble_automator.experiments.folder import Run, claim, write_json
 from ensemble_automator.experiments.plan import Plan, make_plan, plan_calibration
+from ensemble_automator.experiments.pretrained import NONE, backbone_seconds, sized
 from ensemble_automator.experiments.recipes import environment_in
 from ensemble_automator.experiments.results import Results
-from ensemble_automator.experiments.scoring import outputs_of
+from ensemble_automator.experiments.scoring import in_batches, outputs_of
+from ensemble_automator.experiments.showcase import OCCLUDED_IMAGES, showcase
 from ensemble_automator.experiments.stages import calibrate_and_test, start_ray
 from ensemble_automator.experiments.terminal import Terminal
 from ensemble_automator.experiments.warming import compiling
 from ensemble_automator.platform.store import runs_link, tracking_uri, without_password
 from ensemble_automator.platform.tracking import Tracker, TrackingError
-from ensemble_automator.serving.predictor import BATCH_ROWS
-from ensemble_automator.serving.trust import Arrays
 
 if TYPE_CHECKING:
     from ensemble_automator.experiments.agents.plan import AgentPlan
+    from ensemble_automator.experiments.tasks import Trained
+    from ensemble_automator.platform.cluster import Cluster
 
+LOADING_SECONDS = 4  # of a backbone, in an actor
 SHARD_ROWS = 2_000  # fewer rows than this are not worth another actor's start-up, beyond the first two
 MOST_SEARCHERS = 16  # actors that are started for the equation search alone
 
@@ -51,10 +54,15 @@ class _Planned(Protocol):
     def facts(self) -> list[tuple[str, str]]: ...
 
 
+class Finished(NamedTuple):
+    run: Run
+    results: Results
+
+
 Planned = TypeVar("Planned", bound=_Planned)
 
 
-def run(source: Source, settings: dict[str, Any], *, started: float, dry_run: bool, quiet: bool) -> Run | None:
+def run(source: Source, settings: dict[str, Any], *, started: float, dry_run: bool, quiet: bool) -> Finished | None:
     """`started` is when the command began, as time.time() counts."""
     if environment_in(source_of(source)):
         from ensemble_automator.experiments.agents.plan import plan_agents
@@ -65,7 +73,7 @@ def run(source: Source, settings: dict[str, Any], *, started: float, dry_run: bo
 
 def calibrate(
     source: Source, settings: dict[str, Any], model: Any, *, started: float, dry_run: bool, quiet: bool
-) -> Run | None:
+) -> Finished | None:
     """As `run`, for the user's own model or its outputs, with no Ray."""
     return _conduct(lambda: plan_calibration(source, settings, model), _take_as_given, started, dry_run, quiet)
 
@@ -76,7 +84,7 @@ def _conduct(
     started: float,
     dry_run: bool,
     quiet: bool,
-) -> Run | None:
+) -> Finished | None:
     terminal = Terminal(quiet)
     with terminal.stage("read", "Read"):
         plan = read()
@@ -92,13 +100,14 @@ def _conduct(
         results = experiment(plan, terminal, started, compiled)
         mlflow = _record(plan, results, folder, tracker, terminal, started)
     terminal.show_summary(results, folder, mlflow)
-    return Run(folder)
+    return Finished(Run(folder), results)
 
 
 def _closing_seconds(data: Dataset) -> float:
     """Roughly what follows the sweep, apart from the equation search and the models' forward pass."""
     classes, width = max(len(data.target.classes), 1), len(data.schema.features)
-    return 9 + 0.06 * classes + 0.002 * width + 6e-5 * len(data.test) + 5e-8 * len(data.train) * width
+    media = 4 + 1e-3 * len(data.train) if data.schema.media else 0
+    return 9 + media + 0.06 * classes + 0.002 * width + 6e-5 * len(data.test) + 5e-8 * len(data.train) * width
 
 
 def _train(plan: Plan[RunConfig], terminal: Terminal, started: float, compiled: Callable[[], object]) -> Results:
@@ -107,25 +116,48 @@ def _train(plan: Plan[RunConfig], terminal: Terminal, started: float, compiled: 
     jobs = search.restarts * outputs
     with ExitStack() as stack:
         cluster = start_ray(stack, config, terminal)
-        with terminal.stage("sweep", "Sweep"):
-            from ensemble_automator.experiments.tasks import train_on_table
+        closing = _closing_seconds(data) + (search.effort * outputs + 0.1 * jobs) / min(cluster.workers, jobs)
+        trained, config = _sweep(plan, cluster, terminal, started + cluster.waited - closing)
+        with terminal.stage("score", "Calibrate and test"):
             from ensemble_automator.platform.shards import shard_actors
 
-            closing = _closing_seconds(data) + (search.effort * outputs + 0.1 * jobs) / min(cluster.workers, jobs)
-            deadline = config.time_limit and started + cluster.waited + config.time_limit - closing
-            trained = train_on_table(data, config, cluster, deadline, lambda s: terminal.detail(s.progress))
-            terminal.detail(f"{trained.standings.progress} ({trained.ending})")
-        with terminal.stage("score", "Calibrate and test"):
             compiled()
-            actors = min(cluster.workers, max(2, len(data.test) // SHARD_ROWS, min(jobs, MOST_SEARCHERS)))
-            shards = stack.enter_context(shard_actors(trained.model, actors))
+            model, wanted = trained.model, max(2, len(data.test) // SHARD_ROWS, min(jobs, MOST_SEARCHERS))
+            actors = cluster.workers if model.backbone else min(cluster.workers, wanted)
+            shards = stack.enter_context(shard_actors(model, actors, cluster.gpus_per_worker * bool(model.backbone)))
             choice = choose(data, trained.out_of_fold, config, out_of_fold=True)
-            tested = calibrate_and_test(config, data, trained.model, choice, shards.map)
+            tested = calibrate_and_test(config, data, model, choice, shards.map)
             terminal.detail(f"{actors} shard actor{'s' * (actors > 1)}")
         with terminal.stage("explain", "Find the equation"):
-            examples = near_training_rows(trained.model, data, trained.out_of_fold, config)
-            explained = tested.explained(examples, shards.each)
-    return tested.results(explained, trained.standings)
+            explained = tested.explained(near_training_rows(model, data, trained.out_of_fold, config), shards.each)
+            shown = showcase(model, data, tested.trust, tested.assessed, shards.map) if data.schema.media else []
+    return replace(tested.results(explained, trained.standings), showcase=shown)
+
+
+def _sweep(plan: Plan[RunConfig], cluster: "Cluster", terminal: Terminal, start: float) -> tuple["Trained", RunConfig]:
+    """The time limit counts from `start`. The settings come back with what it decided about the backbone."""
+    data, config, gpu = plan.data, plan.config, bool(cluster.gpus_per_worker)
+    backbone, embedded = plan.pretrained.backbone, None
+    if backbone and (backbone := sized(backbone, data, config, cluster.workers, gpu)):
+        with terminal.stage("embed", "Embed the images"):
+            from ensemble_automator.experiments.tasks import embed_training_images
+
+            terminal.detail(f"{backbone.name} at {backbone.side} pixels")
+            embedded = embed_training_images(backbone, data, cluster)
+        config = config.model_copy(update={"backbone_size": backbone.side})
+        later = len(data.calibration) + len(data.test) + OCCLUDED_IMAGES
+        start -= LOADING_SECONDS + backbone_seconds(backbone, later, cluster.workers, gpu)
+    elif plan.pretrained.backbone:
+        config = config.model_copy(update={"backbone": NONE})
+    with terminal.stage("sweep", "Sweep"):
+        from ensemble_automator.experiments.tasks import train_ensemble
+
+        deadline = config.time_limit and start + config.time_limit
+        trained = train_ensemble(
+            data, config, plan.pretrained.embeddings, embedded, cluster, deadline, lambda s: terminal.detail(s.progress)
+        )
+        terminal.detail(f"{trained.standings.progress} ({trained.ending})")
+    return trained, config
 
 
 def _train_agents(plan: "AgentPlan", terminal: Terminal, started: float, compiled: Callable[[], object]) -> Results:
@@ -140,16 +172,11 @@ def _take_as_given(
     data, model = plan.data, plan.model
     assert model
 
-    def in_batches(function: Callable[..., Arrays], rows: Rows, *shared: Any) -> Arrays:
-        batches = np.array_split(np.arange(len(rows)), len(rows) // BATCH_ROWS + 1)
-        results = [function(model, rows.take(batch), *shared) for batch in batches]
-        return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
-
     with terminal.stage("score", "Calibrate and test"):
         tuning = outputs_of(model, data.train)
         compiled()
         choice = choose(data, tuning, plan.config, out_of_fold=False)
-        tested = calibrate_and_test(plan.config, data, model, choice, in_batches)
+        tested = calibrate_and_test(plan.config, data, model, choice, partial(in_batches, model))
     explained = None
     if data.schema.features:
         with terminal.stage("explain", "Find the equation"):

@@ -1,20 +1,32 @@
 """Everything that can be settled, or refused, before Ray starts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic
 
 import pandas as pd
 
 from ensemble_automator.conformal import rows_needed
-from ensemble_automator.data.dataset import Dataset, Given, Roles, prepare, with_exact_names
-from ensemble_automator.data.readers import Source, read_table
+from ensemble_automator.data.dataset import Dataset, prepare
+from ensemble_automator.data.folders import IMAGE, LABEL, SUBFOLDER, read_class_folders
+from ensemble_automator.data.readers import Source, image_folder, read_table
+from ensemble_automator.data.roles import Given, Roles, with_exact_names
 from ensemble_automator.data.table import ReadOptions, Table
 from ensemble_automator.errors import InputError, listing
-from ensemble_automator.experiments.config import CalibrateConfig, Config, RunConfig, TableSettings, resolve
+from ensemble_automator.experiments.audit import audit
+from ensemble_automator.experiments.config import (
+    DEFAULT_TIME_LIMIT,
+    MEDIA_TIME_LIMIT,
+    CalibrateConfig,
+    Config,
+    RunConfig,
+    TableSettings,
+    resolve,
+)
 from ensemble_automator.experiments.folder import check_unused
 from ensemble_automator.experiments.own import find_own
-from ensemble_automator.experiments.recipes import RECIPES
+from ensemble_automator.experiments.pretrained import Pretrained, find_pretrained
+from ensemble_automator.experiments.recipes import recipe_in
 from ensemble_automator.experiments.terminal import data_facts
 from ensemble_automator.models.encoding import Encoder
 from ensemble_automator.models.supplied import Supplied
@@ -26,6 +38,7 @@ class Plan(Generic[Config]):
     config: Config
     data: Dataset
     model: Supplied | None = None  # the user's own
+    pretrained: Pretrained = field(default_factory=Pretrained)
 
     @property
     def name(self) -> str:
@@ -46,7 +59,9 @@ class Plan(Generic[Config]):
 
 def make_plan(source: Source, settings: dict[str, Any]) -> Plan[RunConfig]:
     plan = _plan(source, settings, RunConfig, None)
-    return replace(plan, config=plan.config.model_copy(update={"time_limit": plan.config.seconds}))
+    pretrained, names = find_pretrained(plan.data, plan.config)
+    seconds = plan.config.seconds(MEDIA_TIME_LIMIT if plan.data.schema.media else DEFAULT_TIME_LIMIT)
+    return replace(plan, config=plan.config.model_copy(update={"time_limit": seconds, **names}), pretrained=pretrained)
 
 
 def plan_calibration(source: Source, settings: dict[str, Any], model: Any) -> Plan[CalibrateConfig]:
@@ -71,7 +86,7 @@ def _plan(source: Source, settings: dict[str, Any], kind: type[Config], model: A
     table, located, config = _read_source(source, config, options)
     target = target_of(table, config)
     test_source = config.test if test_frame is None else test_frame
-    test = None if test_source is None else read_table(test_source, [target, *filter(None, [config.groups])], options)
+    table, test = _with_test(table, test_source, config, options)
     test = replace(test, name="the test DataFrame") if test and test_frame is not None else test
     roles = Roles(
         target,
@@ -83,6 +98,8 @@ def _plan(source: Source, settings: dict[str, Any], kind: type[Config], model: A
         config.categorical,
         config.keep_case,
     )
+    if isinstance(config, RunConfig):
+        roles = replace(roles, reads_media=True, text=config.text, image=config.image)
     own = given = None
     if isinstance(config, CalibrateConfig):
         own = find_own(table, source, model, with_exact_names(table, roles), config)
@@ -91,6 +108,7 @@ def _plan(source: Source, settings: dict[str, Any], kind: type[Config], model: A
     data = prepare(table, roles, least_calibration=least, seed=config.seed, test=test, certify=certify, given=given)
     if certify and not data.target.classes:
         raise InputError(f"--accuracy is for classes, and {data.schema.target!r} is a quantity. Use --coverage.")
+    data = replace(data, audit=audit(data, is_split_at_random=test is None and not config.time))
     test_path = config.test and config.test.expanduser().resolve()
     if test_path and str(test_path) == located:  # the search for copies passes rows that could repeat by chance
         raise InputError("--test names the data file itself, which would flatter the results. Drop --test.")
@@ -105,11 +123,30 @@ def _plan(source: Source, settings: dict[str, Any], kind: type[Config], model: A
 
 
 def _read_source(source: Source, config: Config, options: ReadOptions) -> tuple[Table, str | None, Config]:
-    """The table, where to find it again, and the settings with a recipe's defaults."""
-    if isinstance(config, RunConfig) and isinstance(source, str) and source in RECIPES and not Path(source).is_file():
-        recipe = RECIPES[source]
-        table = replace(read_table(recipe.load(), [], options), name=source, notes=[f"Data: {recipe.credit}"])
+    """The table, where to find it again, and the settings with a recipe's or a folder's defaults."""
+    if isinstance(config, RunConfig) and (recipe := recipe_in(source)):
+        table: Table = recipe.load()
+        table.name, table.notes = str(source), [f"Data: {recipe.credit}", *table.notes]
         trials = config.trials or (None if config.time_limit else recipe.trials)
-        return table, source, config.model_copy(update={"target": config.target or recipe.target, "trials": trials})
-    table = read_table(source, [name for name in (config.target, config.groups, config.time) if name], options)
+        return table, table.name, config.model_copy(update={"target": config.target or recipe.target, "trials": trials})
+    if isinstance(config, RunConfig) and image_folder(source):
+        named = {"target": config.target or LABEL, "task": config.task or "classification", "image": IMAGE}
+        config = config.model_copy(update=named)
+    table = _read(source, [name for name in (config.target, config.groups, config.time) if name], config, options)
     return table, None if isinstance(source, pd.DataFrame) else str(Path(source).expanduser().resolve()), config
+
+
+def _read(source: Source, wanted: list[str], config: Config, options: ReadOptions) -> Table:
+    if isinstance(config, RunConfig) and (folder := image_folder(source)):
+        return read_class_folders(folder, wanted[0], config.groups == SUBFOLDER)
+    return read_table(source, wanted, options)
+
+
+def _with_test(table: Table, test: Source | None, config: Config, options: ReadOptions) -> tuple[Table, Table | None]:
+    """The table without the test rows that its source marks, and the test rows: those given, or else those."""
+    given = None if test is None else _read(test, list(filter(None, [config.target, config.groups])), config, options)
+    if table.parts is None or not (marked := (table.parts == "test").to_numpy()).any():
+        return table, given
+    if given:
+        table.notes.append(f"The source's own {marked.sum():,} test images are left out, since --test is given.")
+    return table.where(~marked), given or replace(table.where(marked), notes=[])

@@ -4,6 +4,7 @@ import math
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -80,6 +81,8 @@ def run_info(results: Results) -> dict[str, Any]:
         },
         "columns": {column.name: column.kind for column in data.schema.features},
         "left_out": data.omitted,
+        "notes": data.notes,
+        "audit": list(data.audit),
         "conformal": results.predictor.trust.method,
         "certificate": results.certificate and asdict(results.certificate),
         "time_limit": getattr(results.config, "time_limit", None),
@@ -110,10 +113,21 @@ def log_results(tracker: Tracker, folder: Path, source: str | None, results: Res
         seconds=seconds["total"],
     )
     if not outcome:
-        return tracker.log(parent, _children(standings) if standings else [])
+        with TemporaryDirectory() as scratch:
+            files = [_shareable(file, results, Path(scratch)) for file in parent.files]
+            return tracker.log(replace(parent, files=files), _children(standings) if standings else [])
     agents = [_agent_entry(place, own, own.outcome) for place, own in results.folders(folder) if own.outcome]
     parent = replace(parent, metrics={**parent.metrics, **_curves(outcome.training.best)})
     return tracker.log(parent, [*map(_attempt_entry, outcome.training.attempts), *agents])
+
+
+def _shareable(file: Path, results: Results, scratch: Path) -> Path:
+    """The file itself, or for the report a copy without the user's pictures and texts."""
+    if file.name != "report.html" or not results.showcase or getattr(results.config, "log_examples", False):
+        return file
+    figures = {figure.stem: figure.read_text("utf-8") for figure in file.with_name("figures").iterdir()}
+    (scratch / file.name).write_text(render_report(replace(results, showcase=[]), figures), "utf-8")
+    return scratch / file.name
 
 
 def _entry(folder: Path, results: Results) -> Entry:

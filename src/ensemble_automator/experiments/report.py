@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from ensemble_automator.data.schema import PLURALS
 from ensemble_automator.experiments.accounts import STABLE, Account
 from ensemble_automator.experiments.equation_figures import draw_equations
 from ensemble_automator.experiments.figures import MOST_CLASSES
 from ensemble_automator.experiments.finding import level, percent
 from ensemble_automator.experiments.findings import SCORE_NAMES, cautions, findings
+from ensemble_automator.experiments.gallery import gallery
 from ensemble_automator.experiments.results import Results
 from ensemble_automator.explain.notation import amount, number
 from ensemble_automator.explain.reasons import LOG_ODDS_LIMIT
@@ -51,6 +53,8 @@ def render_report(results: Results, figures: dict[str, str]) -> str:
         certificate=results.certificate,
         drift=results.drift,
         results=results,
+        gallery=gallery(results),
+        plurals=PLURALS,
         outcome=results.outcome,
         others=results.others,
         units=results.units,

@@ -12,6 +12,7 @@ from ensemble_automator.experiments.config import Settings
 from ensemble_automator.experiments.drift import Drift
 from ensemble_automator.experiments.evaluation import Evaluation
 from ensemble_automator.experiments.explanation import Explained
+from ensemble_automator.experiments.showcase import Shown
 from ensemble_automator.experiments.standings import Standings
 from ensemble_automator.serving.predictor import Predictor
 
@@ -28,6 +29,7 @@ class Results:
     predictions: pd.DataFrame  # of the test rows
     outcome: Outcome | None = None  # for an agent
     others: list["Results"] = field(default_factory=list)  # the agents beside the main one
+    showcase: list[Shown] = field(default_factory=list)  # for text and images
 
     def folders(self, folder: Path) -> list[tuple[Path, "Results"]]:
         """Each other agent has a whole run folder of its own, within the main one's."""

@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from ensemble_automator.experiments.portfolio import Candidate
 from ensemble_automator.experiments.trial import Fit, Trial
 from ensemble_automator.models.ensemble import Member, choose_weights
+from ensemble_automator.models.network import Network
 
 CONTENDERS = 8  # the best trials that may join the ensemble, beside the best of each family
 PATIENCE = 10  # trials in a row with no gain, after which a sweep has stopped improving
@@ -12,8 +14,9 @@ LEAST_GAIN = 0.005  # of the ensemble's loss
 
 
 class Standings:
-    def __init__(self, target: np.ndarray) -> None:
-        self._target = target
+    def __init__(self, target: np.ndarray, classic: Candidate | None = None) -> None:
+        self._target, self._classic = target, classic
+        self.classic: tuple[Trial, Fit] | None = None  # the textbook network, kept however it does
         self._fits: dict[int, Fit] = {}
         self._losses: list[float] = []  # of the ensemble, after each trial
         self.trials: dict[int, Trial] = {}
@@ -24,6 +27,7 @@ class Standings:
         if fit is None:
             return
         self._fits[trial.number] = fit
+        self.classic = (trial, fit) if trial.candidate == self._classic and not self.classic else self.classic
         ranked = sorted(self._fits, key=lambda number: (self.trials[number].loss, number))
         best_of_family = {self.trials[number].candidate.family: number for number in reversed(ranked)}
         self._fits = {
@@ -48,6 +52,10 @@ class Standings:
 
     def members(self) -> list[Member]:
         return [Member(number, weight, self._fits[number].models) for number, weight in self.weights.items()]
+
+    def best_network(self) -> Network | None:
+        """The first fold's, of the best trial that is an LSTM or a CNN."""
+        return next((fit.models[0] for fit in self._fits.values() if isinstance(fit.models[0], Network)), None)
 
     def out_of_fold(self) -> np.ndarray:
         return np.sum([w * self._fits[n].out_of_fold.astype(np.float64) for n, w in self.weights.items()], axis=0)

@@ -12,7 +12,7 @@ from ray import tune
 
 from ensemble_automator.experiments.config import RunConfig
 from ensemble_automator.experiments.evaluation import validate
-from ensemble_automator.experiments.portfolio import candidate
+from ensemble_automator.experiments.portfolio import candidate, classic
 from ensemble_automator.experiments.standings import Standings
 from ensemble_automator.experiments.trial import Fit, Order, TrainingRows, Trial, run_trial
 from ensemble_automator.platform.cluster import Cluster
@@ -85,7 +85,7 @@ def sweep(
     rows: TrainingRows, config: RunConfig, cluster: Cluster, deadline: float | None, report: Callable[[Standings], None]
 ) -> tuple[Standings, str]:
     """The standings, and why the sweep ended. By `deadline`, the held-out rows should have been scored too."""
-    standings = Standings(rows.target)
+    standings = Standings(rows.target, classic(len(rows.target), rows.kinds))
     ordered, ending = 0, "all done"
 
     def next_order() -> Order | None:
@@ -101,7 +101,7 @@ def sweep(
             ending = "time limit"
             return None
         number, ordered = ordered, ordered + 1
-        chosen = candidate(number, config.seed, len(rows.target))
+        chosen = candidate(number, config.seed, len(rows.target), rows.kinds)
         return Order(number, chosen, config.seed, finish_by, config.cut_short.get(str(number), []))
 
     def receive(trial: Trial, fit: Fit | None) -> None:

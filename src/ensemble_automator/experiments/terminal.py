@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ensemble_automator.data.dataset import Dataset
+from ensemble_automator.data.schema import PLURALS
 from ensemble_automator.errors import listing, printable
 from ensemble_automator.experiments.accounts import Account
 from ensemble_automator.experiments.findings import cautions, findings
@@ -21,7 +22,6 @@ from ensemble_automator.models.supplied import FromModel, Supplied
 
 MOST_NAMES = 12
 MOST_IN_FULL = 3  # of a column's equations
-_PLURALS = {"number": "Numbers", "category": "Categories", "date": "Dates"}
 
 
 def _names(names: list[str]) -> str:
@@ -44,7 +44,7 @@ def _rungs(account: Account) -> Iterator[tuple[str, str]]:
 def data_facts(data: Dataset, model: Supplied | None, split: str = "") -> list[tuple[str, str]]:
     classes = f", {len(data.target.classes)} classes: {listing(data.target.classes)}" if data.target.classes else ""
     missing = f"; {data.rows_without_target:,} with no target are left out" if data.rows_without_target else ""
-    of_kind = {kind: [c.name for c in data.schema.features if c.kind == kind] for kind in _PLURALS}
+    of_kind = {kind: [c.name for c in data.schema.features if c.kind == kind] for kind in PLURALS}
     by_reason = {why: [name for name, its in data.omitted.items() if its == why] for why in set(data.omitted.values())}
     first = "tuning" if model else "training"
     parts = f"{len(data.train):,} {first}, {len(data.calibration):,} calibration and {len(data.test):,} test rows"
@@ -52,10 +52,11 @@ def data_facts(data: Dataset, model: Supplied | None, split: str = "") -> list[t
         ("Rows", f"{data.rows_read:,}{missing}"),
         ("Target", f"{data.schema.target} ({data.target.task}{classes})"),
         *([("Model", model.source.description)] if model else []),
-        *((_PLURALS[kind], _names(names)) for kind, names in of_kind.items() if names),
+        *((PLURALS[kind], _names(names)) for kind, names in of_kind.items() if names),
         *(("Left out", f"{_names(names)}: {why}") for why, names in sorted(by_reason.items())),
         ("Split", split or f"{parts}, {data.split_by}"),
         *(("Note", note) for note in data.notes),
+        *(("Audit", finding) for finding in data.audit),
     ]
 
 

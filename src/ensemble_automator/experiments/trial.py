@@ -8,13 +8,21 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from ensemble_automator.experiments.portfolio import Candidate
+from ensemble_automator.experiments.portfolio import Candidate, Kinds
 from ensemble_automator.models.encoding import Encoded
 from ensemble_automator.models.ensemble import Fitted, loss
 from ensemble_automator.models.fitting import Allowance, Fold
 
 # By name, so that only the workers load torch and LightGBM.
-_FAMILIES = {"linear": ("linear", "fit_linear"), "lightgbm": ("boosting", "fit_trees"), "mlp": ("mlp", "fit_mlp")}
+_FAMILIES = {
+    "linear": ("linear", "fit_linear"),
+    "lightgbm": ("boosting", "fit_trees"),
+    "mlp": ("mlp", "fit_mlp"),
+    "tfidf": ("linear", "fit_terms"),
+    "lstm": ("deep", "fit_lstm"),
+    "cnn": ("deep", "fit_cnn"),
+    "backbone": ("linear", "fit_head"),
+}
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,12 @@ class TrainingRows:
     scale: float
     held_out: int  # how many other rows the ensemble will have to score in time
     coverage: float
+    word_vectors: np.ndarray | None = None
+
+    @property
+    def kinds(self) -> Kinds:
+        media = self.encoded.terms, self.encoded.pixels, self.encoded.embedding
+        return Kinds(bool(self.encoded.dense.shape[1]), *(own is not None for own in media))
 
     def in_units(self, values: np.ndarray) -> np.ndarray:
         return self.centre + self.scale * values.astype(np.float64)
@@ -78,7 +92,7 @@ def run_trial(rows: TrainingRows, order: Order, gpu: bool = False) -> tuple[Tria
             seed = int(np.random.SeedSequence([order.seed, order.number, index]).generate_state(1)[0] >> 1)
             fold = Fold(
                 rows.encoded.take(~valid), rows.target[~valid], rows.encoded.take(valid), rows.target[valid],
-                rows.n_outputs, seed, gpu,
+                rows.n_outputs, seed, gpu, rows.word_vectors,
             )  # fmt: skip
             seconds = order.deadline and (order.deadline - time.time() - scoring_seconds) / (n_folds - index)
             allowance = Allowance(seconds, order.steps[index] if index < len(order.steps) else None)

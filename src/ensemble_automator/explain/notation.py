@@ -27,9 +27,15 @@ def amount(value: float, digits: int) -> str:
     return f"{value:.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
 
 
+def word_in(name: str) -> tuple[str, str] | None:
+    """The text and the word that a flag such as `has(free)` or `subject.has(free)` is about."""
+    flag = re.fullmatch(r"(?:(.+)\.)?has\((\S+)\)", name)
+    return (flag[1] or "the text", flag[2]) if flag else None
+
+
 def quoted(name: str) -> str:
     """A name that could be mistaken for arithmetic, in backquotes."""
-    is_plain = re.sub(r"^(?:year|month|weekday|hour)\((.*)\)$", r"\1", name).isidentifier()
+    is_plain = re.sub(r"^(?:year|month|weekday|hour|(?:\w+\.)?has)\((.*)\)$", r"\1", name).isidentifier()
     return name if is_plain else "`" + name.replace("`", "``") + "`"
 
 

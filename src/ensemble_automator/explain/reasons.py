@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble_automator.explain.equation import Equation
-from ensemble_automator.explain.notation import amount
+from ensemble_automator.explain.notation import amount, word_in
 
 LOG_ODDS_LIMIT = 7.0  # about 99.9%: differences beyond it change no decision
 GOOD_FIDELITY = 0.7
@@ -24,6 +24,8 @@ def link(values: np.ndarray) -> np.ndarray:
 def _state(name: str, cell: object) -> str:
     if pd.isna(cell):
         return f"{name} is blank"
+    if (flag := word_in(name)) and cell in (0, 1):
+        return f"{'having' if cell else 'lacking'} '{flag[1]}'" + f" in {flag[0]}" * (not name.startswith("has("))
     return f"{name} = {amount(cell, 6) if isinstance(cell, float) else cell}"
 
 

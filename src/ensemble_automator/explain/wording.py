@@ -7,7 +7,7 @@ import pandas as pd
 
 from ensemble_automator.explain.equation import Equation
 from ensemble_automator.explain.inputs import read
-from ensemble_automator.explain.notation import amount
+from ensemble_automator.explain.notation import amount, word_in
 
 MAX_ROWS = 300  # that an effect is averaged over
 POINTS = 25
@@ -84,6 +84,8 @@ def _moves(change: float) -> str:
 
 def _about_number(effect: Effect, output: str) -> str:
     x, y = np.asarray(effect.values), effect.outputs
+    if (flag := word_in(effect.column)) and x.tolist() == [0, 1]:
+        return f"Where {flag[0]} has '{flag[1]}', {output} is {_gap(y[1] - y[0])}"
     places = [amount(value, 4 + int(np.log10(max(np.abs(x).max() / (np.ptp(x) or np.inf), 1)))) for value in x]
     start = f"As {effect.column} goes from {places[0]} to {places[-1]}, {output}"
     least = _SLIGHT * np.ptp(y)

@@ -13,6 +13,10 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return odds / odds.sum(axis=1, keepdims=True)
 
 
+def as_values(outputs: np.ndarray) -> np.ndarray:
+    return outputs if outputs.shape[1] == 1 else softmax(outputs)
+
+
 @dataclass(frozen=True)
 class Dense:
     """Affine layers with ReLU between them."""
@@ -23,8 +27,7 @@ class Dense:
 
     def __call__(self, rows: Encoded) -> np.ndarray:
         """(n, k) probabilities, or (n, 1) values."""
-        _, outputs = self.forward(rows.dense)
-        return outputs if outputs.shape[1] == 1 else softmax(outputs)
+        return as_values(self.forward(rows.dense)[1])
 
     def forward(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What the last layer reads, and what it gives."""

@@ -1,17 +1,21 @@
 """Turns typed columns into the matrices that models read. Everything here is learnt from training rows alone."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from ensemble_automator.data.schema import Column
 from ensemble_automator.data.text import key, keys, spellings
+from ensemble_automator.models.imagery import Imagery, descriptors
+from ensemble_automator.models.vocabulary import Vocabulary, Words
 
 MAX_LEVELS = 1_000  # of a category, for trees; rarer values count as "other"
 MAX_INDICATORS = 50  # of a category, for the dense matrix
+COMMON_WORDS = 400  # that trees read
+COMMONEST = 50
 
 _DATE_PARTS = {
     "year": lambda times: 1970 + (times - pd.Timestamp(0)).dt.total_seconds() / (365.2425 * 86_400),
@@ -26,9 +30,15 @@ class Encoded:
     codes: np.ndarray  # (n, c) for trees: standardised numbers, blank flags, and one code for each category
     dense: np.ndarray  # (n, d) for everything else: categories spread into indicators
     categorical: list[int]  # the columns of `codes` that hold categories
+    # `codes` ends with the commonest words and the images' descriptors, which `dense` lacks. And where there are such:
+    terms: Any = None  # (n, t) sparse TF-IDF
+    sequence: np.ndarray | None = None  # (n, steps) words, as rows of the LSTM's table, with 0 for none
+    pixels: np.ndarray | None = None  # (n, channels, side, side) bytes
+    embedding: np.ndarray | None = None  # (n, e), from a backbone
 
     def take(self, rows: np.ndarray) -> "Encoded":
-        return Encoded(self.codes[rows], self.dense[rows], self.categorical)
+        by_row = {name: own for name, own in vars(self).items() if name != "categorical" and own is not None}
+        return replace(self, **{name: own[rows] for name, own in by_row.items()})
 
 
 @dataclass(frozen=True)
@@ -79,15 +89,32 @@ def _numbers(values: pd.Series, part: str | None) -> np.ndarray:
     return (_DATE_PARTS[part](values) if part else values).to_numpy(dtype=np.float64, na_value=np.nan)
 
 
+def _of_texts(texts: list[tuple[Vocabulary, Words]]) -> dict[str, Any]:
+    """Each column has words of its own, since a word under `pros` is not the same word under `cons`."""
+    from scipy.sparse import hstack
+
+    sequences, start = [], 0
+    for text, words in texts:
+        sequence = text.sequence(words)
+        sequences.append(sequence + start * (sequence > 0).astype(np.int32))
+        start += len(text.embedded)
+    return {"terms": hstack([text.tf_idf(words) for text, words in texts], "csr"), "sequence": np.hstack(sequences)}
+
+
 @dataclass(frozen=True)
 class Encoder:
     numbers: list[Number]
     categories: list[Category]
+    texts: list[Vocabulary] = field(default_factory=list)
+    imagery: Imagery | None = None
 
     @classmethod
-    def from_rows(cls, rows: pd.DataFrame, columns: list[Column]) -> Self:
+    def from_rows(cls, rows: pd.DataFrame, columns: list[Column], n_outputs: int = 1) -> Self:
         numbers, categories = [], []
-        for column in columns:
+        prose = [column.name for column in columns if column.kind == "text"]
+        texts = [Vocabulary.from_texts(rows[name], f"{name}." * (len(prose) > 1), n_outputs) for name in prose]
+        imagery = next((Imagery.from_pictures(rows[column.name]) for column in columns if column.kind == "image"), None)
+        for column in (column for column in columns if column.kind not in ("text", "image")):
             values, blanks = rows[column.name], bool(rows[column.name].isna().any())
             if column.kind == "category":
                 seen = spellings(values, column.keep_case)
@@ -104,25 +131,58 @@ class Encoder:
                     summary = map(float, (np.median(known), scale, known.min(), known.max()))
                     median, scale, low, high = summary
                     numbers.append(Number(name, column.name, part, median, scale, low, high, blanks and leading))
-        return cls(numbers, categories)
+        return cls(numbers, categories, texts, imagery)
 
     def readable(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """The features in the user's units, blanks still blank: floats for numbers and date parts, else text."""
-        columns = {number.name: _numbers(rows[number.column], number.part) for number in self.numbers}
-        columns |= {category.name: category.respell(rows[category.name]).array for category in self.categories}
-        return pd.DataFrame(columns, index=rows.index)
+        """The features in the user's terms, blanks still blank: text for categories, and floats for the rest."""
+        return self._readable(rows, *self._media(rows))
 
-    def encode(self, readable: pd.DataFrame) -> Encoded:
+    def __call__(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Encoded]:
+        """The readable features, and the matrices."""
+        words, pixels = self._media(rows)
+        readable = self._readable(rows, words, pixels)
         numeric = [
             part.astype(np.float32)
             for number in self.numbers
             for part in number.encode(readable[number.name].to_numpy())
         ]
         coded = [category.encode(readable[category.name]) for category in self.categories]
-        return Encoded(
-            codes=np.column_stack(numeric + [codes.astype(np.float32) for codes, _ in coded]),
-            dense=np.column_stack(numeric + [indicators.astype(np.float32) for _, indicators in coded]),
+        texts, own = list(zip(self.texts, words, strict=True)), len(self.numbers) + len(self.categories)
+        common = [text.flags(read, range(min(len(text.words), COMMON_WORDS // len(texts)))) for text, read in texts]
+        described = readable.iloc[:, own + sum(len(text.shown) for text in self.texts) :].to_numpy(np.float32)
+        indicators = [each.astype(np.float32) for _, each in coded]
+        encoded = Encoded(
+            codes=np.column_stack([*numeric, *(codes.astype(np.float32) for codes, _ in coded), *common, described]),
+            dense=np.column_stack([*numeric, *indicators, described[:, :0]]),
             categorical=list(range(len(numeric), len(numeric) + len(coded))),
+            pixels=pixels,
+        )
+        return readable, replace(encoded, **_of_texts(texts)) if texts else encoded
+
+    def _media(self, rows: pd.DataFrame) -> tuple[list[Words], np.ndarray | None]:
+        pixels = self.imagery.pixels(rows[self.imagery.column]) if self.imagery else None
+        return [text.read(rows[text.column]) for text in self.texts], pixels
+
+    def _readable(self, rows: pd.DataFrame, words: list[Words], pixels: np.ndarray | None) -> pd.DataFrame:
+        """The table's own columns, then the words shown, then the measures of texts and images."""
+        columns = {number.name: _numbers(rows[number.column], number.part) for number in self.numbers}
+        columns |= {category.name: category.respell(rows[category.name]).array for category in self.categories}
+        texts = list(zip(self.texts, words, strict=True))
+        made = [text.shown_in(read) for text, read in texts] + [text.measures(read) for text, read in texts]
+        made += [descriptors(pixels)] if pixels is not None else []
+        for name, values in (item for some in made for item in some.items()):
+            while name in columns:
+                name += " "
+            columns[name] = values
+        return pd.DataFrame(columns, index=rows.index)
+
+    def showing(self, rows: pd.DataFrame, outputs: np.ndarray) -> Self:
+        """With the words that go most with a model's outputs (n, k) among the readable features."""
+        return replace(self, texts=[text.showing(rows[text.column], outputs) for text in self.texts])
+
+    def showing_commonest(self) -> Self:
+        return replace(
+            self, texts=[replace(text, shown=list(range(len(text.words[:COMMONEST])))) for text in self.texts]
         )
 
     def unseen(self, readable: pd.DataFrame) -> dict[str, pd.Series]:

@@ -1,19 +1,23 @@
 """A weighted mean of fitted models, and the choice of its weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from ensemble_automator.models.backbone import Backbone
 from ensemble_automator.models.dense import Dense
-from ensemble_automator.models.encoding import Encoder
+from ensemble_automator.models.encoding import Encoded, Encoder
+from ensemble_automator.models.head import Head
+from ensemble_automator.models.network import Network
 from ensemble_automator.models.trees import Trees
 
-Fitted = Annotated[Dense | Trees, Field(discriminator="kind")]
+Fitted = Annotated[Dense | Trees | Head | Network, Field(discriminator="kind")]
 
 ROUNDS = 20  # so weights are multiples of about 5%
+MOST_FEATURES = 384  # of a backbone's last layer
 
 
 @dataclass(frozen=True)
@@ -40,15 +44,27 @@ class Ensemble:
     members: list[Member]
     centre: float  # members learn (target - centre) / scale; 0 and 1 for classes
     scale: float
+    backbone: Backbone | None = None
+    lens: Network | None = None  # whose last hidden layer gives the features, unless the backbone does
     kind: Literal["ensemble"] = "ensemble"
 
+    def features(self, encoded: Encoded) -> np.ndarray:
+        if encoded.embedding is not None:
+            deepest = encoded.embedding[:, -MOST_FEATURES:]
+            return np.hstack([deepest * np.sqrt(encoded.embedding.shape[1], dtype=np.float32), encoded.dense])
+        if self.lens:
+            return self.lens.features(encoded)
+        return np.nan_to_num(encoded.codes) if self.encoder.texts or self.encoder.imagery else encoded.dense
+
     def __call__(self, rows: pd.DataFrame) -> Outputs:
-        readable = self.encoder.readable(rows)
-        encoded = self.encoder.encode(readable)
+        readable, encoded = self.encoder(rows)
+        if self.backbone and (imagery := self.encoder.imagery):
+            raw = self.backbone.raw(imagery, rows[imagery.column])
+            encoded = replace(encoded, embedding=self.backbone.embedding(raw))
         mean = sum(m.weight / len(m.models) * model(encoded) for m in self.members for model in m.models)
         # Matrix products round differently in batches of different sizes. Dropping those last bits keeps ties tied.
         values = np.asarray(mean, dtype=np.float32).astype(np.float64)
-        return Outputs(self.centre + self.scale * values, encoded.dense, readable)
+        return Outputs(self.centre + self.scale * values, self.features(encoded), readable)
 
 
 def _misses(outputs: np.ndarray, target: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ class Fold:
     n_outputs: int  # the number of classes, or 1 for regression
     seed: int
     gpu: bool = False
+    word_vectors: np.ndarray | None = None  # (words, d), that an LSTM starts from
 
 
 @dataclass

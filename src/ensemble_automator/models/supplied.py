@@ -192,5 +192,5 @@ class Supplied:
 
     def outputs(self, rows: pd.DataFrame, values: np.ndarray) -> Outputs:
         """From typed rows and what `source` read for them. With no features, distances are between the outputs."""
-        readable = self.encoder.readable(rows)
-        return Outputs(values, self.encoder.encode(readable).dense if readable.shape[1] else values, readable)
+        readable, encoded = self.encoder(rows)
+        return Outputs(values, encoded.dense if readable.shape[1] else values, readable)

@@ -90,9 +90,9 @@ class Shards:
 
 
 @contextmanager
-def shard_actors(state: Any, count: int) -> Iterator[Shards]:
-    """`count` actors that each hold `state` and take one CPU."""
-    shard = ray.remote(num_cpus=1, max_restarts=2, max_task_retries=2)(_Shard)
+def shard_actors(state: Any, count: int, gpus: float = 0) -> Iterator[Shards]:
+    """`count` actors that each hold `state` and take one CPU, and that share of a GPU."""
+    shard = ray.remote(num_cpus=1, num_gpus=gpus, max_restarts=2, max_task_retries=2)(_Shard)
     actors = [shard.remote() for _ in range(count)]
     try:
         yield Shards(state, actors)

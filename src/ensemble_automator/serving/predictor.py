@@ -11,6 +11,7 @@ from pydantic import ConfigDict, Field, with_config
 
 from ensemble_automator.conformal.online import STEP, Level
 from ensemble_automator.data.dates import DateOrder
+from ensemble_automator.data.folders import images_in
 from ensemble_automator.data.readers import Source, read_table
 from ensemble_automator.data.schema import Schema
 from ensemble_automator.data.table import ReadOptions, Table
@@ -24,6 +25,7 @@ from ensemble_automator.serving.guard import GuardedPolicy
 from ensemble_automator.serving.trust import Arrays, LabelSets, Trust
 
 BATCH_ROWS = 20_000  # bounds the memory that the models' layers take
+BATCH_TEXTS, BATCH_IMAGES = 2_048, 256
 NO_REASON = "no features to explain it by"
 
 Model = Ensemble | Supplied | Agent
@@ -67,6 +69,8 @@ class Predictor:
         date_order: DateOrder | None = None,
     ) -> pd.DataFrame:
         """One row for each row of a DataFrame or file, in order and with the frame's index.
+
+        A model of images also takes one image, or a folder of them at any depth.
 
         The columns are the IDs, `prediction`, then `set`, `confidence` and `credibility` or `lower` and `upper`, then
         `accept` if an accuracy was certified, and `reason`. `coverage` defaults to the run's. `details` adds each
@@ -119,6 +123,8 @@ class Predictor:
             if rows.shape[1:] != (len(wanted),):
                 raise InputError(f"Each state must be a row of {listing(wanted)}, and these have shape {rows.shape}.")
             data = pd.DataFrame(rows, columns=wanted).infer_objects()
+        if self.schema.image and (table := images_in(data, self.schema.image.name)):
+            return table
         table = read_table(
             data, wanted + (self.model.source.names if isinstance(self.model, Supplied) else []), options
         )
@@ -127,14 +133,15 @@ class Predictor:
         return table
 
     def _outputs(self, table: Table, data: Source) -> Iterator[tuple[slice, Outputs]]:
-        batches = [slice(start, start + BATCH_ROWS) for start in range(0, max(len(table.cells), 1), BATCH_ROWS)]
+        size = BATCH_IMAGES if self.schema.image else BATCH_TEXTS if self.schema.media else BATCH_ROWS
+        batches = [slice(start, start + size) for start in range(0, max(len(table.cells), 1), size)]
         if isinstance(self.model, Supplied):
             values, rows = self.model.source.read(table, data), self.schema.read(table)
             yield from ((batch, self.model.outputs(rows.iloc[batch], values[batch])) for batch in batches)
             return
         rows, unseen = self.schema.read(table), dict[str, set[str]]()
         for batch in batches:
-            outputs = self.model(rows.iloc[batch])
+            outputs = self.model(self.schema.decoded(rows.iloc[batch]))
             for name, cells in self.model.encoder.unseen(outputs.readable).items():
                 unseen.setdefault(name, set()).update(cells)
             yield batch, outputs

@@ -19,7 +19,7 @@ from ensemble_automator.errors import InputError
 from ensemble_automator.serving.migrations import MIGRATIONS
 from ensemble_automator.serving.predictor import Predictor
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST = "predictor.json"
 ARRAYS = "arrays.safetensors"
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ensemble_automator.data.dataset import Roles
+from ensemble_automator.data.roles import Roles
 from ensemble_automator.data.table import Table
 from ensemble_automator.errors import InputError
 from ensemble_automator.experiments.config import CalibrateConfig

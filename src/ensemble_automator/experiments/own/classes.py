@@ -6,8 +6,8 @@ import numpy as np
 
 from ensemble_automator.data import outputs
 from ensemble_automator.data.audit import Omission
-from ensemble_automator.data.dataset import Roles
 from ensemble_automator.data.outputs import HOW
+from ensemble_automator.data.roles import Roles
 from ensemble_automator.data.table import Table
 from ensemble_automator.data.target import Label, Target, infer_target, labels_in, with_classes
 from ensemble_automator.errors import InputError, listing

@@ -6,8 +6,8 @@ import numpy as np
 
 from ensemble_automator.data import outputs
 from ensemble_automator.data.audit import OUTPUT, named_id
-from ensemble_automator.data.dataset import Roles
 from ensemble_automator.data.outputs import HOW, Found
+from ensemble_automator.data.roles import Roles
 from ensemble_automator.data.schema import infer_column, kind_of
 from ensemble_automator.data.table import Table
 from ensemble_automator.data.target import MAX_CLASSES, Label, Target

@@ -9,7 +9,7 @@ import pandas as pd
 from ensemble_automator.conformal.scores.probability import malformed_row
 from ensemble_automator.data import outputs
 from ensemble_automator.data.audit import Omission
-from ensemble_automator.data.dataset import Roles
+from ensemble_automator.data.roles import Roles
 from ensemble_automator.data.schema import kind_of
 from ensemble_automator.data.table import Table
 from ensemble_automator.data.target import Label
