@@ -16,7 +16,7 @@ from pydantic import ValidationError
 
 from ensemble_automator import api
 from ensemble_automator.errors import InputError, InputWarning, printable
-from ensemble_automator.experiments.config import CalibrateConfig, ExplainConfig, RunConfig, describe
+from ensemble_automator.experiments.config import CalibrateConfig, ExplainConfig, ReproduceConfig, RunConfig, describe
 from ensemble_automator.platform.signals import stop_signals
 
 app = App(
@@ -148,6 +148,14 @@ def explain(file: Path, /, *, config: Annotated[ExplainConfig | None, Parameter(
 
 
 @app.command(sort_key=4)
+def reproduce(*, config: Annotated[ReproduceConfig | None, Parameter(name="*")] = None) -> None:
+    """Run the experiments of the Ensemble Automator report, and set its figures beside ours."""
+    from ensemble_automator.experiments import reproduction
+
+    reproduction.reproduce(config or ReproduceConfig.model_validate({}))
+
+
+@app.command(sort_key=5)
 def ui(*, port: int | None = None) -> None:
     """Serve the MLflow UI on the runs made in this folder.
 

@@ -75,7 +75,7 @@ def _values(ladders: list[Ladder], rows: pd.DataFrame) -> np.ndarray:
     return np.column_stack([ladder.picked(rows) for ladder in ladders])
 
 
-def _fit(data: Dataset, config: ExplainConfig, is_small: bool) -> Column:
+def fit_column(data: Dataset, config: ExplainConfig, is_small: bool) -> Column:
     # The splits keep copies of a row together, and so do these folds. The last is the test rows.
     by_part = data.folds // 2, np.full(len(data.calibration), 3), np.full(len(data.test), 4)
     rng, classes = np.random.default_rng(config.seed), len(data.target.classes)
@@ -138,7 +138,7 @@ def explain_column(file: Path, config: ExplainConfig) -> None:
     held = f"{count - len(data.test):,} rows to fit and {len(data.test):,} to test, {data.split_by}"
     terminal.grid(data_facts(data, None, f"none: {FOLDS}-fold cross-validation" if count < FEW_ROWS else held))
     with terminal.stage("explain", "Find the equation"):
-        column = _fit(data, config, count < FEW_ROWS)
+        column = fit_column(data, config, count < FEW_ROWS)
     terminal.show_equations(column.accounts, column.scored_on, [column.verdict, *column.cautions], bool(out))
     if out:
         with claim(out, file.stem, as_yaml(str(file.expanduser().resolve()), config)) as folder:

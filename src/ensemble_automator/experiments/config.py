@@ -54,6 +54,17 @@ class ExplainConfig(TableSettings):
     out: Path | None = Field(None, description="A folder to create, with report.html and equations.json.")
 
 
+class ReproduceConfig(BaseModel):
+    model_config = TableSettings.model_config
+
+    seeds: int = Field(1, ge=1, le=100, description="How many seeds to run, from 0. Several give a spread.")
+    only: Annotated[
+        list[Literal["loans", "spam", "covid-ct", "lunar-lander", "soccer"]],
+        Parameter(consume_multiple=True, show_default=False),
+    ] = Field([], description="Run just these experiments.")
+    out: Path | None = Field(None, description="The folder to create: by default a new one in automator-runs.")
+
+
 class Settings(TableSettings):
     test: Path | None = Field(
         None, description="A file of test rows, or a folder of images. None are then taken from the data."
@@ -271,12 +282,12 @@ def _read_yaml(path: Path) -> tuple[str, dict[str, Any]]:
     return fspath(path.parent / Path(source).expanduser()), settings
 
 
-def in_force(config: TableSettings, environment: bool) -> dict[str, Any]:
+def in_force(config: BaseModel, environment: bool) -> dict[str, Any]:
     """The settings that apply to this kind of source."""
     return config.model_dump(mode="json", exclude=_unsuited(environment))
 
 
-def as_yaml(source: str | None, config: TableSettings, environment: bool = False) -> str:
+def as_yaml(source: str | None, config: BaseModel, environment: bool = False) -> str:
     """`source` is None for a DataFrame, which a file cannot name."""
     import yaml
 

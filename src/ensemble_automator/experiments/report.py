@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ensemble_automator.experiments.column import Column
 
 
-def _render(template: str, figures: dict[str, str], accounts: list[Account], **values: Any) -> str:
+def render(template: str, figures: dict[str, str], accounts: list[Account], **values: Any) -> str:
     templates = Environment(
         loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
@@ -38,7 +38,7 @@ def _render(template: str, figures: dict[str, str], accounts: list[Account], **v
 
 
 def render_report(results: Results, figures: dict[str, str]) -> str:
-    return _render(
+    return render(
         f"{results.kind}.html",
         figures,
         results.explained.accounts if results.explained else [],
@@ -68,4 +68,4 @@ def render_report(results: Results, figures: dict[str, str]) -> str:
 
 def render_column(column: "Column") -> str:
     figures = draw_equations(column.accounts, f"R² on {column.scored_on}")
-    return _render("column.html", figures, column.accounts, column=column, data=column.data, score_name="R²")
+    return render("column.html", figures, column.accounts, column=column, data=column.data, score_name="R²")

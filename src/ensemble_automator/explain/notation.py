@@ -35,8 +35,10 @@ def word_in(name: str) -> tuple[str, str] | None:
 
 def quoted(name: str) -> str:
     """A name that could be mistaken for arithmetic, in backquotes."""
-    is_plain = re.sub(r"^(?:year|month|weekday|hour|(?:\w+\.)?has)\((.*)\)$", r"\1", name).isidentifier()
-    return name if is_plain else "`" + name.replace("`", "``") + "`"
+    is_plain = re.sub(r"^(?:year|month|weekday|hour)\((.*)\)$", r"\1", name).isidentifier()
+    return (
+        name if is_plain or re.fullmatch(r"(?:\w+\.)?has\([^\s()`]+\)", name) else "`" + name.replace("`", "``") + "`"
+    )
 
 
 def _factor(factor: Factor, names: list[str]) -> str:

@@ -42,7 +42,7 @@ RECIPES = {
         "label",
         "COVID-CT, collected and labelled by Xingyi Yang, Xuehai He, Jinyu Zhao, Yichen Zhang, Shanghang Zhang and "
         "Pengtao Xie. Not for diagnosis.",
-        trials=7,
+        trials=8,
     ),
     "soccer": Recipe(
         loaders.soccer,
