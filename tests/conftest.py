@@ -19,13 +19,16 @@ def workspace(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_store(workspace):
-    """Keeps the tests out of the checkout, and away from any cluster or MLflow server of the developer's."""
+    """Keeps the tests out of the checkout, and away from the developer's cluster, MLflow server and caches."""
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(workspace)
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
         patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
         patch.setenv("MLFLOW_MODEL_CATALOG_URI", "")
         patch.setenv("RAY_ADDRESS", "local")
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.setenv("HF_HUB_CACHE", str(workspace / "models"))
+        patch.setattr("ensemble_automator.experiments.recipes.loaders.cache_folder", lambda: workspace / "cache")
         patch.setattr("ensemble_automator.experiments.explanation.MOST_EFFORT", 0.15)  # most tests need no long search
         yield
 

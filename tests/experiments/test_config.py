@@ -5,11 +5,8 @@ from ensemble_automator.experiments.config import RunConfig, as_yaml, resolve
 
 
 def test_trials_replace_the_default_time_limit():
-    assert [RunConfig(**given).seconds for given in ({}, {"trials": 3}, {"trials": 3, "time_limit": 9})] == [
-        60,
-        None,
-        9,
-    ]
+    budgets = {}, {"trials": 3}, {"trials": 3, "time_limit": 9}
+    assert [RunConfig(**given).seconds(60) for given in budgets] == [60, None, 9]
 
 
 def test_yaml_names_stay_text_paths_are_relative_to_it_and_options_override_it(tmp_path):

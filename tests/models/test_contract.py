@@ -80,8 +80,8 @@ def test_standings_ignore_the_order_of_finishing_and_notice_a_stall():
 def test_the_encoder_copes_with_values_that_training_never_had():
     columns = [Column("x", "number"), Column("c", "category")]
     encoder = Encoder.from_rows(pd.DataFrame({"x": [0.0, 1, 2], "c": ["Red", "Red", "Blue"]}), columns)
-    readable = encoder.readable(pd.DataFrame({"x": [np.nan, 1e99, 1], "c": ["RED", "Green", None]}))
-    dense = encoder.encode(readable).dense
+    readable, encoded = encoder(pd.DataFrame({"x": [np.nan, 1e99, 1], "c": ["RED", "Green", None]}))
+    dense = encoded.dense
     assert dense[:, 1:].tolist() == [[1, 0], [0, 0], [0, 0]]
     assert dense[:, 0] == pytest.approx([0, 2 / np.std([0, 1, 2]), 0])
     assert encoder.unseen(readable)["c"].tolist() == ["Green"]

@@ -57,7 +57,8 @@ def _flattened(image: Image.Image) -> Image.Image:
 def _decode(path: str) -> Picture | str:
     """Or what is wrong with the file."""
     try:
-        with Image.open(path, formats=_FORMATS) as image:
+        # Given a name, Pillow maps an uncompressed file into memory, and then scrambles a rotated TIFF.
+        with Path(path).open("rb") as file, Image.open(file, formats=_FORMATS) as image:
             encoding, (width, height) = f"{Path(path).suffix.lower()} {image.format} {image.mode}", image.size
             if width * height > MAX_PIXELS:
                 raise Image.DecompressionBombError
