@@ -36,7 +36,7 @@ if __name__ == "__main__":
     report("automator run demo", lambda: command("run demo"), 3)
     with tempfile.TemporaryDirectory() as scratch:
         command("run demo --trials 2 --out run", scratch)
-        predictor, rows = ea.load(Path(scratch, "run")), RECIPES["demo"].load()
+        predictor, rows = ea.load(Path(scratch, "run")), RECIPES["demo"].load().cells
         for count in (1, 500, 100_000):
             frame = rows.sample(count, replace=True, random_state=0)
             frame.to_csv(Path(scratch, "rows.csv"), index=False)
