@@ -67,6 +67,12 @@ def test_a_model_learns_repeats_and_ignores_its_batch(rows, name, n_outputs, lea
     assert model(rows.encoded.take(np.arange(0))).shape == (0, n_outputs)
 
 
+def test_a_kernel_head_holds_no_images_embedding(rows):
+    (head, _) = run_trial(rows, Order(0, opening("backbone, kernel head"), 0))[1].models
+    assert len(head.landmarks) == 80 // 3
+    assert np.abs(head.landmarks[:, None] - rows.encoded.embedding).max(axis=2).min() > 0.01
+
+
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_network_stops_when_its_time_is_up(rows, name):
     assert run_trial(rows, Order(0, opening(name), 0, time.time() + 0.001))[0].stopped_at == [1, 1]

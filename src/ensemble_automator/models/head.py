@@ -34,12 +34,13 @@ def nearness(points: np.ndarray, landmarks: np.ndarray, gamma: float) -> np.ndar
 class Head:
     view: View
     layer: Dense
-    landmarks: np.ndarray | None = None  # if given, the layer reads each row's nearness to these
+    landmarks: np.ndarray | None = None  # if given, the layer reads each row's nearness to these, then the row
     gamma: float = 0.0
     kind: Literal["head"] = "head"
 
     def __call__(self, rows: Encoded) -> np.ndarray:
         """(n, k) probabilities, or (n, 1) values."""
         inputs = view_of(rows, self.view)
-        inputs = inputs if self.landmarks is None else nearness(inputs, self.landmarks, self.gamma)
+        if self.landmarks is not None:
+            inputs = np.hstack([nearness(inputs, self.landmarks, self.gamma), inputs])
         return as_values(self.layer.forward(inputs)[1])

@@ -12,7 +12,9 @@ from ensemble_automator.models.fitting import Allowance, Fold
 from ensemble_automator.models.head import Head, nearness, view_of
 
 MAX_CELLS = 20_000_000  # rows × features × classes; a linear model gains nothing from more, and cannot be cut short
-MAX_EMBEDDED_ROWS, LANDMARKS = 10_000, 1_000
+MAX_EMBEDDED_ROWS, LANDMARKS = 10_000, 700
+POOLED = 3  # rows in each landmark, so that a predictor holds no single image's embedding
+LINEAR_WEIGHT = 0.5  # of the embedding itself beside the kernel, which makes up for the pooling
 HEAD_TOLERANCE = 1e-6  # their inputs are small, and so are the gradients
 ABSENT = -15.0  # the logit of a class that the fold has no row of
 
@@ -50,15 +52,29 @@ def fit_terms(fold: Fold, allowance: Allowance, *, penalty: float) -> Head:
     return Head("terms", Dense([layer.weights[0].astype(np.float32)], layer.biases))
 
 
+def _landmarks(rows: np.ndarray, gamma: float) -> np.ndarray:
+    """The means of sets of like rows. No row is in two."""
+    near, free, means = nearness(rows, rows, gamma), np.ones(len(rows), bool), []
+    for at in range(len(rows)):
+        if free[at] and (free.sum() >= POOLED or not means):
+            members = np.argsort(np.where(free, -near[at], np.inf))[:POOLED]
+            free[members] = False
+            means.append(rows[members].mean(axis=0))
+    return np.array(means, np.float16)
+
+
 def fit_head(fold: Fold, allowance: Allowance, *, penalty: float, gamma: float) -> Head:
-    """Linear at a `gamma` of 0. Otherwise with a Gaussian kernel, by Nyström's method."""
+    """Linear at a `gamma` of 0. Otherwise a Gaussian kernel is added, by Nyström's method."""
     rows = _some(fold, MAX_EMBEDDED_ROWS)
     x, y = view_of(fold.train, "embedding")[rows], fold.train_target[rows]
     if not gamma:
         return Head("embedding", _fit(x, y, fold.n_outputs, penalty, HEAD_TOLERANCE))
-    landmarks = np.random.default_rng(fold.seed).permutation(x)[:LANDMARKS].astype(np.float16)
     gamma /= float(x.var(axis=0).sum()) or 1.0
+    landmarks = _landmarks(np.random.default_rng(fold.seed).permutation(x)[: POOLED * LANDMARKS], gamma)
     values, vectors = np.linalg.eigh(nearness(landmarks, landmarks, gamma))
     whitening = vectors[:, values > 1e-6] / np.sqrt(values[values > 1e-6])
-    layer = _fit(nearness(x, landmarks, gamma) @ whitening, y, fold.n_outputs, penalty, HEAD_TOLERANCE)
-    return Head("embedding", Dense([layer.weights[0] @ whitening.T], layer.biases), landmarks, gamma)
+    both = np.hstack([nearness(x, landmarks, gamma) @ whitening, LINEAR_WEIGHT * x])
+    layer = _fit(both, y, fold.n_outputs, penalty, HEAD_TOLERANCE)
+    kernel, linear = np.split(layer.weights[0], [whitening.shape[1]], axis=1)
+    weights = np.hstack([kernel @ whitening.T, LINEAR_WEIGHT * linear])
+    return Head("embedding", Dense([weights], layer.biases), landmarks, gamma)
