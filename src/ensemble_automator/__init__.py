@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 from ensemble_automator.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
-    from ensemble_automator.api import calibrate, load, open_run, run
+    from ensemble_automator.api import calibrate, load, monitor, open_run, predict, run
 
-__all__ = ["InputError", "InputWarning", "calibrate", "load", "open_run", "run"]
+__version__ = "0.1.0"  # here, since a Ray job gets the code without its metadata
+__all__ = ["InputError", "InputWarning", "calibrate", "load", "monitor", "open_run", "predict", "run"]
 
 
 def __getattr__(name: str) -> Any:

@@ -9,14 +9,22 @@ import sys
 import time
 import warnings
 from pathlib import Path
-from typing import Annotated, Any, Literal, NoReturn
+from typing import Annotated, Any, NoReturn
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
-from pydantic import ValidationError
+from pydantic import BaseModel, PositiveInt, ValidationError
 
 from ensemble_automator import api
 from ensemble_automator.errors import InputError, InputWarning, printable
-from ensemble_automator.experiments.config import CalibrateConfig, ExplainConfig, ReproduceConfig, RunConfig, describe
+from ensemble_automator.experiments.config import (
+    CalibrateConfig,
+    ExplainConfig,
+    MonitorConfig,
+    ReadSettings,
+    ReproduceConfig,
+    RunConfig,
+    describe,
+)
 from ensemble_automator.platform.signals import stop_signals
 
 app = App(
@@ -28,12 +36,17 @@ app = App(
 Flag = Annotated[bool, Parameter(negative=())]
 
 
+def _given(config: BaseModel | None) -> dict[str, Any]:
+    return config.model_dump(exclude_unset=True) if config else {}
+
+
 @app.command(sort_key=0)
 def run(
     source: str,
     /,
     *,
     config: Annotated[RunConfig | None, Parameter(name="*")] = None,
+    resume: Flag = False,
     dry_run: Flag = False,
     quiet: Flag = False,
 ) -> None:
@@ -43,71 +56,56 @@ def run(
     ----------
     source
         A CSV, TSV, Parquet or Excel file, a folder of images by class, gym:ENV_ID, a YAML config, or a recipe: demo,
-        digits, loans, spam, covid-ct, soccer or lunar-lander.
+        digits, loans, spam, covid-ct, soccer or lunar-lander. A file or folder may be a URI, such as s3://BUCKET/KEY.
+    resume
+        Go on with a run that was cut off, or log one that MLflow missed. SOURCE may then be its folder.
     dry_run
         Read and check everything, print the settings, and stop.
     quiet
         Print only errors and warnings.
     """
-    api.run(source, dry_run=dry_run, quiet=quiet, **(config.model_dump(exclude_unset=True) if config else {}))
+    api.run(source, resume=resume, dry_run=dry_run, quiet=quiet, **_given(config))
 
 
 @app.command(sort_key=1)
 def predict(
-    run: Path,
-    data: Path,
+    run: str,
+    data: str,
     /,
     *,
     coverage: float | None = None,
-    out: Path | None = None,
+    out: str | None = None,
     details: Flag = False,
-    sheet: str | None = None,
-    decimal: Literal[".", ","] | None = None,
-    date_order: Literal["day-first", "month-first"] | None = None,
+    workers: int | None = None,
+    reading: Annotated[ReadSettings | None, Parameter(name="*")] = None,
 ) -> None:
     """Predict on new rows, with the trust in each prediction and its reason.
 
     Parameters
     ----------
     run
-        A run folder, or a copy of its predictor folder.
+        A run folder or a copy of its predictor folder; or MLflow's runs:/ID or models:/NAME/VERSION.
     data
-        A CSV, TSV, Parquet or Excel file; or an image, or a folder of them.
+        A CSV, TSV, Parquet or Excel file; or an image, or a folder of them. It may be a URI, as may --out.
     coverage
         The share of true answers that sets and intervals must hold: by default the run's.
     out
         A .csv, .tsv or .parquet file to write. By default, CSV goes to standard output.
     details
         Add each class's probability and p-value, and the chance that the prediction is right.
-    sheet
-        The sheet to read, where a workbook leaves it open.
-    decimal
-        The decimal mark, where a file leaves it open.
-    date_order
-        How to read 01/02/2024: by default as at training.
+    workers
+        Ray actors for large data: by default one for each CPU.
     """
-    from ensemble_automator.data.writers import check_destination, to_csv, write_table
-    from ensemble_automator.experiments.folder import RUN_TABLES
+
+    def show(text: bytes) -> None:
+        sys.stdout.buffer.write(printable(text.decode()).encode() if sys.stdout.isatty() else text)
+        sys.stdout.flush()
 
     # LightGBM loads scikit-learn if it can, for wrappers that are not used here. That would double the time taken.
     sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
+    rows = api.predict(run, data, out or show, coverage, details=details, workers=workers, **_given(reading))
     if out:
-        check_destination(out)
-        if out.exists() and data.exists() and out.samefile(data):
-            raise InputError(f"--out would overwrite {data}, the data itself. Name another file.")
-        if out.name in RUN_TABLES and (out.parent / "run.json").exists():
-            raise InputError(f"--out would overwrite {out}, which is part of a run. Name another file.")
-    answers = api.load(run).predict(
-        data, coverage, details=details, sheet=sheet, decimal=decimal, date_order=date_order
-    )
-    if out:
-        write_table(answers, out)
-        print(printable(f"Wrote {len(answers):,} predictions to {out}"))
-    elif sys.stdout.isatty():
-        print(printable(to_csv(answers)), end="")
-    else:
-        sys.stdout.buffer.write(to_csv(answers).encode())
-        sys.stdout.flush()
+        print(printable(f"Wrote {rows:,} predictions to {out}"))
 
 
 @app.command(sort_key=2)
@@ -130,7 +128,7 @@ def calibrate(
     quiet
         Print only errors and warnings.
     """
-    api.calibrate(file, dry_run=dry_run, quiet=quiet, **(config.model_dump(exclude_unset=True) if config else {}))
+    api.calibrate(file, dry_run=dry_run, quiet=quiet, **_given(config))
 
 
 @app.command(sort_key=3)
@@ -148,6 +146,126 @@ def explain(file: Path, /, *, config: Annotated[ExplainConfig | None, Parameter(
 
 
 @app.command(sort_key=4)
+def monitor(
+    run: str, data: str, /, *, config: Annotated[MonitorConfig | None, Parameter(name="*")] = None, quiet: Flag = False
+) -> None:
+    """Test new rows for drift, and for coverage if they have the target. An alarm exits with status 1.
+
+    Parameters
+    ----------
+    run
+        As for predict.
+    data
+        As for predict, with the latest rows last.
+    quiet
+        Print only errors and warnings.
+    """
+    if api.monitor(run, data, quiet=quiet, **_given(config)).alarm:
+        sys.exit(1)
+
+
+@app.command(sort_key=5)
+def serve(run: str, /, *, port: int = 5001, host: str = "127.0.0.1") -> None:
+    """Answer over HTTP, in MLflow's scoring protocol.
+
+    Parameters
+    ----------
+    run
+        As for predict.
+    port
+        0 takes any free one.
+    host
+        The address to listen on. There is no login, so anyone who can reach it gets answers.
+    """
+    from ensemble_automator.serving import server
+
+    server.serve(api.load(run), host, port, lambda link: print(f"Serving at {link}\nPress Ctrl-C to stop.", flush=True))
+
+
+@app.command(sort_key=7)
+def up(*, ray_port: int | None = None, mlflow_port: int | None = None, workers: PositiveInt | None = None) -> None:
+    """Start a Ray head and an MLflow server on this machine, until Ctrl-C.
+
+    Parameters
+    ----------
+    ray_port
+        Of the dashboard and the Jobs API: by default 8265, or any free port if that is taken.
+    mlflow_port
+        By default 5000, or any free port if that is taken.
+    workers
+        The CPUs that Ray may use: by default all.
+    """
+    from ensemble_automator.platform import head
+
+    head.up(ray_port, mlflow_port, workers, lambda text: print(text, flush=True))
+
+
+@app.command(sort_key=8)
+def submit(
+    source: str,
+    /,
+    *,
+    address: str | None = None,
+    storage: str | None = None,
+    wait: bool = True,
+    config: Annotated[RunConfig | None, Parameter(name="*")] = None,
+    resume: Flag = False,
+    dry_run: Flag = False,
+    quiet: Flag = False,
+) -> None:
+    """Send a run to a Ray cluster as a job, follow it, and bring its folder back.
+
+    Parameters
+    ----------
+    source
+        As for run. Local data goes with the job; give large data as a URI.
+    address
+        The cluster's dashboard: by default RAY_API_SERVER_ADDRESS, or http://127.0.0.1:8265.
+    storage
+        A URI that this machine and the nodes share, to keep the run under. By default it is kept on the head.
+    wait
+        With --no-wait, print the job's id and return. `automator fetch` takes it from there.
+    resume
+        Go on from the last job with this SOURCE and --out.
+    dry_run
+        Check the data and the cluster, and stop.
+    quiet
+        Print only errors and warnings.
+    """
+    from ensemble_automator.experiments import submission
+    from ensemble_automator.experiments.terminal import Terminal
+
+    terminal = Terminal(quiet or not (wait or dry_run))
+    if job := submission.submit(source, _given(config), address, storage, resume, dry_run, terminal):
+        if wait:
+            terminal.say(f"Submitted {job}")
+            submission.fetch(job, address, None, terminal)
+        else:
+            print(job)
+
+
+@app.command(sort_key=9)
+def fetch(job: str, /, *, address: str | None = None, out: str | None = None, quiet: Flag = False) -> None:
+    """Follow a submitted job, and bring its run folder back.
+
+    Parameters
+    ----------
+    job
+        The id that submit printed.
+    address
+        As for submit.
+    out
+        The folder to create: by default the one given to submit.
+    quiet
+        Print only errors and warnings.
+    """
+    from ensemble_automator.experiments import submission
+    from ensemble_automator.experiments.terminal import Terminal
+
+    submission.fetch(job, address, out, Terminal(quiet))
+
+
+@app.command(sort_key=10)
 def reproduce(*, config: Annotated[ReproduceConfig | None, Parameter(name="*")] = None) -> None:
     """Run the experiments of the Ensemble Automator report, and set its figures beside ours."""
     from ensemble_automator.experiments import reproduction
@@ -155,7 +273,7 @@ def reproduce(*, config: Annotated[ReproduceConfig | None, Parameter(name="*")] 
     reproduction.reproduce(config or ReproduceConfig.model_validate({}))
 
 
-@app.command(sort_key=5)
+@app.command(sort_key=6)
 def ui(*, port: int | None = None) -> None:
     """Serve the MLflow UI on the runs made in this folder.
 
@@ -169,8 +287,8 @@ def ui(*, port: int | None = None) -> None:
     show_runs(port, lambda link: print(f"Your runs: {link}", flush=True))
 
 
-def _fail(message: str, status: int) -> NoReturn:
-    print(printable(message), file=sys.stderr)
+def _fail(message: str, status: int, error: BaseException | None = None) -> NoReturn:
+    print(printable("\n".join([message, *getattr(error, "__notes__", [])])), file=sys.stderr)
     sys.exit(status)
 
 
@@ -203,7 +321,7 @@ def _dispatch() -> None:
         cause = error.__cause__
         _fail(f"Error: {describe(cause) if isinstance(cause, ValidationError) else error}", 2)
     except InputError as error:
-        _fail(f"Error: {error}", 2)
+        _fail(f"Error: {error}", 2, error)
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
@@ -219,7 +337,7 @@ def main() -> None:
     received = _stop_on_signals()
     try:
         _dispatch()
-    except BaseException:  # Ray may turn the interruption into an error of its own
+    except BaseException as error:  # Ray may turn the interruption into an error of its own
         if not received:
             raise
-        _fail("Stopped.", 128 + received[0][0])
+        _fail("Stopped.", 128 + received[0][0], error)

@@ -25,7 +25,7 @@ SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
 
 
 def read(path, **options):
-    return SCHEMA.read(read_table(path, ["city", "amount", "day"], ReadOptions(**options))).reset_index(drop=True)
+    return SCHEMA.frame(read_table(path, ["city", "amount", "day"], ReadOptions(**options))).reset_index(drop=True)
 
 
 def table_of(tmp_path, text, **options):

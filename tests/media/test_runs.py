@@ -12,7 +12,7 @@ from samples import TELLING, class_folders, reviews, tiny_backbone
 
 import ensemble_automator as ea
 from ensemble_automator.experiments import pipeline
-from ensemble_automator.experiments.reproduction.measures import classic_alone
+from ensemble_automator.experiments.reproduction.measures import alone
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/media-format-4"
 MARKUP = "<script>alert(1)</script>"
@@ -73,9 +73,11 @@ def test_distance_scores_use_the_networks_own_features(texts, images):
 
 def test_the_reports_network_can_be_tested_alone(texts, images):
     for own, architecture in ((texts, "lstm"), (images, "cnn")):
-        alone = classic_alone(own.results)
-        assert {net.architecture for member in alone.predictor.model.members for net in member.models} == {architecture}
-        assert alone.metrics["accuracy"] > 0.9
+        network = alone(own.results, 0)
+        assert {net.architecture for member in network.predictor.model.members for net in member.models} == {
+            architecture
+        }
+        assert network.metrics["accuracy"] > 0.9
 
 
 def test_images_are_predicted_from_a_folder_a_file_or_a_table(images, tmp_path):

@@ -84,4 +84,4 @@ def test_the_encoder_copes_with_values_that_training_never_had():
     dense = encoded.dense
     assert dense[:, 1:].tolist() == [[1, 0], [0, 0], [0, 0]]
     assert dense[:, 0] == pytest.approx([0, 2 / np.std([0, 1, 2]), 0])
-    assert encoder.unseen(readable)["c"].tolist() == ["Green"]
+    assert encoder.unseen(readable) == {"c": {"Green"}}

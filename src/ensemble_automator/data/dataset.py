@@ -62,6 +62,8 @@ class Dataset:
     split_by: str
     notes: list[str]
     time_column: str | None = None
+    groups_column: str | None = None
+    is_test_drawn: bool = True  # from the same rows as the rest, and not given
     class_names: list[str] | None = None  # what readers call the classes, where labels are only codes
     audit: Sequence[str] = ()  # what was found wrong with the data before training
 
@@ -118,7 +120,7 @@ def prepare(
     columns, features, omitted = choose_features(table, roles, target, truth, splits, given, media)
     ids = [name for name in table.cells if (omitted[name].is_id if name in omitted else is_name(media.get(name)))]
     schema = Schema(roles.target, columns, ids, sorted(table.repeated))
-    rows = Rows(features, schema.read_ids(table), truth, groups, time, given.outputs if given else None)
+    rows = Rows(features, _ids(schema, table), truth, groups, time, given.outputs if given else None)
     test_rows = rows.take(splits.test) if test is None else _read_test(test, schema, target, roles, rows, given)
     data = Dataset(
         name=table.name,
@@ -134,8 +136,14 @@ def prepare(
         split_by=split_by,
         notes=table.notes + ([f"{test.name}: {note}" for note in test.notes] if test else []),
         time_column=roles.time,
+        groups_column=roles.groups,
+        is_test_drawn=test is None,
     )
     return _without_repeats(data, least_calibration) if schema.media else data
+
+
+def _ids(schema: Schema, table: Table) -> pd.DataFrame:
+    return pd.DataFrame(schema.read_ids(table).arrays, table.cells.index)
 
 
 def _with_target(table: Table, target: Target) -> tuple[Table, np.ndarray, np.ndarray]:
@@ -229,7 +237,7 @@ def _read_test(table: Table, schema: Schema, target: Target, roles: Roles, seen:
             "flatter the test. Remove them from one of the two."
         )
     time = _read_time(labelled, labelled.find(roles.time)) if roles.time and labelled.matches(roles.time) else None
-    rows = Rows(schema.decoded(schema.read(labelled)), schema.read_ids(labelled), truth, groups, time)
+    rows = Rows(schema.frame(labelled), _ids(schema, labelled), truth, groups, time)
     if given and given.test_outputs is not None:
         return replace(rows, outputs=given.test_outputs[known])
     if schema.media:

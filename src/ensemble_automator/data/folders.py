@@ -1,6 +1,7 @@
 """Reads a folder of images as a table of their paths."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +9,7 @@ import pandas as pd
 from ensemble_automator.data.pictures import is_image
 from ensemble_automator.data.readers import image_folder
 from ensemble_automator.data.table import Table
+from ensemble_automator.data.text import key
 from ensemble_automator.errors import InputError, listing
 
 IMAGE, LABEL, SUBFOLDER = "image", "label", "subfolder"
@@ -52,6 +54,14 @@ def images_in(source: object, column: str) -> Table | None:
     names = ["/".join(parts) for parts in _images_under(path)[0]] if path.is_dir() else [path.name]
     cells = pd.DataFrame({column: names}, pd.RangeIndex(1, len(names) + 1))
     return Table(path.name, cells, folder=path if path.is_dir() else path.parent)
+
+
+def with_folder_labels(images: Table, target: str, classes: list[str]) -> Table:
+    """What `images_in` gave, with a target: the class, if any, that a folder above each image is named for."""
+    known = {key(own): own for own in classes}
+    folders = (map(key, path.split("/")[:-1]) for path in images.cells.iloc[:, 0])
+    labels = pd.array([next((known[own] for own in above if own in known), None) for above in folders], "str")
+    return replace(images, cells=images.cells.assign(**{target: labels}))
 
 
 def _part(name: str) -> str | None:

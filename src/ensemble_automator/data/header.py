@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -32,34 +34,51 @@ def header_row(top: list[list[str]], wanted: Sequence[str]) -> int:
     return max(wide or [0], key=lambda at: count_wanted(top[at], wanted))
 
 
-def below_header(table: Table, top: list[list[str]], header: int) -> Table:
-    """Name the columns, and drop what is not data: empty rows, empty nameless columns and a closing total."""
-    cells, width = table.cells, table.cells.shape[1]
-    names = [cell.strip(' "') for cell in (top[header] + [""] * width)[:width]]
-    holds = pd.DataFrame(
-        {
-            at: column.notna() & (column.str.strip() != "" if column.dtype == "str" else True)
-            for at, column in cells.items()
-        }
+def below_header(read: Callable[[], Iterable[Table]], top: list[list[str]], header: int) -> Iterator[Table]:
+    """Names the columns, and drops what is not data: empty rows, empty nameless columns and a closing total.
+
+    `read` gives the rows under the header, in one table or in pieces.
+    """
+    held, kept = None, list[bool]()
+    for table in read():
+        holds = _holds(table.cells)
+        if not held:
+            names = [cell.strip(' "') for cell in (top[header] + [""] * holds.shape[1])[: holds.shape[1]]]
+            kept = [bool(name) or used for name, used in zip(names, holds.any(), strict=True)]
+            names = list(compress(names, kept))
+            if titles := sum(filled(row) > 0 for row in top[:header]):
+                table.notes.append(f"Took row {header + 1} as the header, and passed over {titles} above it.")
+        table = replace(table, cells=table.cells.loc[holds.any(axis=1), kept])
+        if held and len(table.cells):
+            yield named(held, names)
+        held = table if not held or len(table.cells) else held
+    assert held
+    if len(held.cells) > (0 if held.is_partial else 2) and _is_total(held.cells.iloc[-1], read):
+        held.notes.append(f"Left out row {held.cells.index[-1]}, which is a total.")
+        held.cells = held.cells.iloc[:-1]
+    yield named(held, names)
+
+
+def _holds(cells: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame(
+        {at: own.notna() & (own.str.strip() != "" if own.dtype == "str" else True) for at, own in cells.items()}
     )
-    kept = [bool(name) or used for name, used in zip(names, holds.any(), strict=True)]
-    cells = cells.loc[holds.any(axis=1), kept]
-    if titles := sum(filled(row) > 0 for row in top[:header]):
-        table.notes.append(f"Took row {header + 1} as the header, and passed over {titles} above it.")
-    if _ends_in_total(cells):
-        table.notes.append(f"Left out row {cells.index[-1]}, which is a total.")
-        cells = cells.iloc[:-1]
-    table.cells = cells
-    return named(table, [name for name, keep in zip(names, kept, strict=True) if keep])
 
 
-def _ends_in_total(cells: pd.DataFrame) -> bool:
+def _is_total(last: pd.Series, read: Callable[[], Iterable[Table]]) -> bool:
     """The last row opens with a word such as "Total", and has either nothing else or some column's sum."""
-    last = as_text(cells.iloc[-1]).dropna() if len(cells) > 2 else pd.Series()
+    last = as_text(last).dropna()
     if last.empty or not _TOTAL.fullmatch(last.iloc[0]):
         return False
-    columns = (parse_numbers(quantities(cells[at]), mark) for at in last.index[1:] for mark in ".,")
-    return len(last) == 1 or any(len(v) and np.isclose(v.iloc[-1], v.iloc[:-1].sum(), 1e-3) for v in columns)
+
+    def sums(cells: pd.DataFrame) -> np.ndarray:
+        columns = (parse_numbers(quantities(cells[at]), mark) for at in last.index[1:] for mark in ".,")
+        return np.array([own.sum() for own in columns])
+
+    own = sums(last.to_frame().T)
+    return len(last) == 1 or bool(
+        (np.isclose(own, sum(sums(table.cells) for table in read()) - own, 1e-3) & (own != 0)).any()
+    )
 
 
 def named(table: Table, header: Sequence[object]) -> Table:
@@ -74,7 +93,8 @@ def named(table: Table, header: Sequence[object]) -> Table:
             while (unique := f"{name} ({seen[name]})") in taken:
                 seen[name] += 1
         names.append(unique)
-    table.cells = table.cells.set_axis(names, axis=1)
+    if names != table.cells.columns.tolist():
+        table.cells = table.cells.set_axis(names, axis=1)
     table.repeated = frozenset(name for name, count in seen.items() if count > 1)
     return table
 

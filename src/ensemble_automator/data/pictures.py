@@ -1,12 +1,14 @@
 """Decodes image files, once each, into small pictures."""
 
 import hashlib
+import io
 import os
 import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -32,6 +34,24 @@ class Picture:
     encoding: str  # its suffix, format and mode
 
 
+@dataclass(frozen=True, eq=False)
+class Sent:
+    """An image file's content, in place of its path."""
+
+    name: str
+    content: bytes
+
+    @classmethod
+    def of(cls, path: str, name: str) -> Self:
+        try:
+            return cls(name, Path(path).read_bytes())
+        except OSError as error:
+            raise InputError(f"Cannot read the image {path}: {error.strerror}. Replace or remove it.") from None
+
+    def __str__(self) -> str:
+        return self.name
+
+
 def is_image(path: Path) -> bool:
     """By its name, or else by its first bytes."""
     if path.suffix.lower() in SUFFIXES:
@@ -54,12 +74,15 @@ def _flattened(image: Image.Image) -> Image.Image:
     return image if image.mode in ("L", "RGB") else image.convert("RGB")
 
 
-def _decode(path: str) -> Picture | str:
+def _decode(path: str | Sent) -> Picture | str:
     """Or what is wrong with the file."""
     try:
         # Given a name, Pillow maps an uncompressed file into memory, and then scrambles a rotated TIFF.
-        with Path(path).open("rb") as file, Image.open(file, formats=_FORMATS) as image:
-            encoding, (width, height) = f"{Path(path).suffix.lower()} {image.format} {image.mode}", image.size
+        with (
+            io.BytesIO(path.content) if isinstance(path, Sent) else Path(path).open("rb") as file,
+            Image.open(file, formats=_FORMATS) as image,
+        ):
+            encoding, (width, height) = f"{Path(str(path)).suffix.lower()} {image.format} {image.mode}", image.size
             if width * height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             image.draft(None, (2 * SIDE, 2 * SIDE))  # a large JPEG is never decoded in full
@@ -68,6 +91,7 @@ def _decode(path: str) -> Picture | str:
             width, height = (width, height) if image.size == drafted else (height, width)
             kept = min(image.width, SIDE), min(image.height, SIDE)
             pixels = np.asarray(_flattened(image).resize(kept, Image.Resampling.BICUBIC))
+            size = file.seek(0, io.SEEK_END)
     except UnidentifiedImageError:
         return "it is not an image in a known format"
     except Image.DecompressionBombError:
@@ -77,12 +101,12 @@ def _decode(path: str) -> Picture | str:
     if pixels.ndim == 3 and (pixels == pixels[..., :1]).all():
         pixels = pixels[..., 0].copy()
     digest = hashlib.blake2b(pixels.tobytes(), digest_size=12, salt=bytes(pixels.shape)).hexdigest()
-    return Picture(pixels, digest, width, height, Path(path).stat().st_size, encoding)
+    return Picture(pixels, digest, width, height, size, encoding)
 
 
-def read_pictures(paths: Sequence[str]) -> np.ndarray:
+def read_pictures(paths: Sequence[str | Sent]) -> np.ndarray:
     """(n,) Pictures. Only a few files are open at once, so memory follows their number and not their size."""
-    distinct, decoded, held = list(dict.fromkeys(paths)), dict[str, Picture | str](), 0
+    distinct, decoded, held = list(dict.fromkeys(paths)), dict[str | Sent, Picture | str](), 0
     with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
         for start in range(0, len(distinct), _CHUNK):
             chunk = distinct[start : start + _CHUNK]
@@ -94,6 +118,6 @@ def read_pictures(paths: Sequence[str]) -> np.ndarray:
                     f"{MAX_BYTES / 1e9:.0f} GB. Use a sample of them."
                 )
     if broken := [path for path, each in decoded.items() if isinstance(each, str)]:
-        others = f" Nor can {listing(broken[1:], 10)} be read." if broken[1:] else ""
+        others = f" Nor can {listing(map(str, broken[1:]), 10)} be read." if broken[1:] else ""
         raise InputError(f"Cannot read the image {broken[0]}: {decoded[broken[0]]}.{others} Replace or remove it.")
     return np.fromiter((decoded[path] for path in paths), object, len(paths))

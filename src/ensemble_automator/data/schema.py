@@ -1,20 +1,24 @@
 """What each column is, and how a later table is read as the first one was."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype
 
+from ensemble_automator.columns import Columns
 from ensemble_automator.data.dates import DateOrder, look_like_dates
 from ensemble_automator.data.numbers import CODE, decimal_marks, parse_numbers, quantities
+from ensemble_automator.data.pictures import read_pictures
 from ensemble_automator.data.table import ADVICE, Table
-from ensemble_automator.data.text import BLANKS, as_text, cased_codes
+from ensemble_automator.data.text import BLANKS, as_categories, as_text, cased_codes
 from ensemble_automator.errors import InputError, listing, suggestion
 
 Kind = Literal["number", "category", "date", "text", "image"]
 PLURALS = {"number": "Numbers", "category": "Categories", "date": "Dates", "text": "Texts", "image": "Images"}
 _SAMPLE = 10_000
+_BLANKS_BESIDE_CODES = tuple(blank for blank in BLANKS if blank != "na")
 
 
 @dataclass(frozen=True)
@@ -29,34 +33,34 @@ class Column:
     keep_na: bool = False  # "NA" is a code here, as it is beside "EU"
 
     def read(self, table: Table, advice: str = ADVICE) -> pd.Series:
-        """Floats, times or text, with blanks missing; or the paths of images."""
+        dtype = {"category": "str", "image": object}.get(self.kind)
+        return pd.Series(self.values(table, advice), table.cells.index, dtype, self.name, copy=False)
+
+    def values(self, table: Table, advice: str = ADVICE) -> Any:
+        """An array of floats, times or text, with blanks missing; or of the paths of images."""
         name = table.find(self.name)
         if self.kind == "image":
-            return table.files(name)
+            return table.files(name).to_numpy()
         if self.kind == "text":
-            return as_text(table.cells[name], ("",))
+            return as_text(table.cells[name], ("",)).array
         if self.kind == "number":
-            return self._in_unit(table, name, table.numbers(name, advice, self.decimal))
+            return self._in_unit(table, name, table.floats(name, advice, self.decimal))
         if self.kind == "date":
-            return table.dates(name, self.date_order)
-        return as_text(table.cells[name], tuple(blank for blank in BLANKS if not (self.keep_na and blank == "na")))
+            return table.dates(name, self.date_order).to_numpy()
+        return as_categories(table.column(name), _BLANKS_BESIDE_CODES if self.keep_na else BLANKS)
 
     def decoded(self, values: pd.Series) -> pd.Series:
         """What `read` gave, with a Picture for each path."""
-        if self.kind != "image":
-            return values
-        from ensemble_automator.data.pictures import read_pictures
+        return pd.Series(read_pictures(values.tolist()), values.index) if self.kind == "image" else values
 
-        return pd.Series(read_pictures(values.tolist()), values.index)
-
-    def _in_unit(self, table: Table, name: str, values: pd.Series) -> pd.Series:
+    def _in_unit(self, table: Table, name: str, values: np.ndarray) -> np.ndarray:
         unit = table.unit(name)
         if unit != self.unit and (unit == "%" or (unit and self.unit)):
             trained = f"in {self.unit!r}" if self.unit else "without it"
             raise InputError(
                 f"In {table.name}, {name!r} is in {unit!r}, but the model learnt it {trained}. Convert it."
             )
-        if self.unit == "%" and not unit and (whole := (values.abs() > 1).to_numpy()).any():
+        if self.unit == "%" and not unit and (whole := np.abs(values) > 1).any():
             table.refuse(name, int(whole.argmax()), "has no percent sign, as it had at training. Write 12% or 0.12.")
         return values
 
@@ -119,16 +123,23 @@ class Schema:
     def image(self) -> Column | None:
         return next((column for column in self.features if column.kind == "image"), None)
 
-    def decoded(self, rows: pd.DataFrame) -> pd.DataFrame:
+    def decoded(self, rows: Columns) -> Columns:
         """What `read` gave, with a Picture for each path. It is a step of its own, so that it can go by batches."""
         if not (image := self.image):
             return rows
-        rows = rows.copy(deep=False)
-        rows[image.name] = image.decoded(rows[image.name]).array
-        return rows
+        return Columns(rows.arrays | {image.name: read_pictures(rows[image.name].tolist())}, len(rows))
 
-    def read(self, table: Table) -> pd.DataFrame:
+    def frame(self, table: Table) -> pd.DataFrame:
+        """The features as training holds them."""
+        self._check(table)
+        return pd.DataFrame({own.name: own.decoded(own.read(table)).array for own in self.features}, table.cells.index)
+
+    def read(self, table: Table) -> Columns:
         """The features, typed, under their names at training."""
+        self._check(table)
+        return Columns({column.name: column.values(table) for column in self.features}, len(table.cells))
+
+    def _check(self, table: Table) -> None:
         missing = [column.name for column in self.features if not table.matches(column.name)]
         if missing:
             spare = set(table.cells.columns) - {name for f in self.features for name in table.matches(f.name)}
@@ -136,13 +147,15 @@ class Schema:
                 suggestion(missing[0], sorted(spare)) if spare else "Cells may be empty, but not whole columns absent."
             )
             raise InputError(f"{table.name} lacks {listing(missing)}, which the model needs. {hint}")
-        for column in self.features:
+        for column in self.features if table.repeated else ():
             if table.find(column.name) in table.repeated and column.name not in self.repeated:
                 raise InputError(f"{table.name} has more than one column called {column.name!r}. Keep only one.")
-        columns = {column.name: column.read(table).array for column in self.features}
-        return pd.DataFrame(columns, index=table.cells.index)
 
-    def read_ids(self, table: Table) -> pd.DataFrame:
+    def read_ids(self, table: Table) -> Columns:
         """Those of the ID columns that the table has, untouched."""
-        found = {name: table.matches(name)[0] for name in self.ids if table.matches(name)}
-        return table.cells[list(found.values())].set_axis(list(found), axis=1)
+        found = {name: matches[0] for name in self.ids if (matches := table.matches(name))}
+        cells = {
+            name: table.column(own).map(str) if table.holds_files(own) else table.column(own)
+            for name, own in found.items()
+        }
+        return Columns({name: own.array for name, own in cells.items()}, len(table.cells))

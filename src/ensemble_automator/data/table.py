@@ -4,14 +4,16 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os.path import expanduser, isfile
 from pathlib import Path
-from typing import Literal, NoReturn, Self, get_args
+from typing import Any, Literal, NoReturn, Self, get_args
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
+from pandas.api.types import infer_dtype, is_datetime64_any_dtype, is_numeric_dtype
 
+from ensemble_automator.columns import each
 from ensemble_automator.data.dates import DateOrder, date_orders, parse_dates
 from ensemble_automator.data.numbers import decimal_marks, parse_numbers, plain_numbers, quantities, unit_of
+from ensemble_automator.data.pictures import Sent
 from ensemble_automator.data.text import as_text, name_key
 from ensemble_automator.errors import InputError, listing, suggestion
 
@@ -35,11 +37,25 @@ class ReadOptions:
 
 
 def _holds_numbers(cells: pd.Series) -> bool:
-    return is_numeric_dtype(cells) or cells.dtype.kind == "m"
+    return cells.dtype.kind in "fim" or is_numeric_dtype(cells)
+
+
+def _holds_boxed_numbers(cells: pd.Series) -> bool:
+    """As JSON gives them, and pandas for a column of blanks."""
+    return cells.dtype == object and infer_dtype(cells.to_numpy()) in (
+        "integer",
+        "floating",
+        "mixed-integer-float",
+        "empty",
+    )
+
+
+def _unboxed(cell: Any) -> float:
+    return np.nan if cell is None else cell if abs(cell) <= LARGEST else np.inf
 
 
 def _located(folder: Path, path: str) -> str | None:
-    spellings = (str(folder / expanduser(each)) for each in (path, path.replace("\\", "/")))  # noqa: PTH111
+    spellings = (str(folder / expanduser(own)) for own in (path, path.replace("\\", "/")))  # noqa: PTH111
     return next(filter(isfile, spellings), None)  # unlike Path's, these two take any text without raising
 
 
@@ -57,11 +73,21 @@ class Table:
     # By row, where the source says so:
     parts: pd.Series | None = None  # train, calibration or test
     kin: pd.Series | None = None  # what rows from one origin share, which keeps them in one fold
+    # For a piece of a file:
+    is_partial: bool = False
+    settled: dict[str, Any] = field(default_factory=dict)  # by column, the whole file's decimal mark or date order
+    _columns: dict[str, pd.Series] = field(default_factory=dict, init=False)
     _plain: dict[str, np.ndarray | None] = field(default_factory=dict, init=False)
 
     def where(self, kept: np.ndarray) -> Self:
         parts, kin = (None if marks is None else marks[kept] for marks in (self.parts, self.kin))
         return replace(self, cells=self.cells[kept], parts=parts, kin=kin)
+
+    def column(self, name: str) -> pd.Series:
+        """`cells[name]`, which pandas would build anew each time."""
+        if name not in self._columns:
+            self._columns[name] = self.cells[name]
+        return self._columns[name]
 
     @cached_property
     def _by_key(self) -> dict[str, list[str]]:
@@ -92,8 +118,14 @@ class Table:
         found = {folder: sum(_located(folder, path) is not None for path in some) for folder in (self.folder, Path())}
         return max(found, key=found.__getitem__) if any(found.values()) else None
 
+    def holds_files(self, column: str) -> bool:
+        cells = self.column(column)
+        return cells.dtype == object and len(cells) > 0 and isinstance(cells.iloc[0], Sent)
+
     def files(self, column: str) -> pd.Series:
-        """Absolute paths. A cell that names no file is refused."""
+        """Absolute paths, or the files that were sent in their place. A cell that names no file is refused."""
+        if self.holds_files(column):
+            return self.cells[column]
         paths = as_text(self.cells[column], ("",))
         folder = (self.folder_of(paths) or self.folder).resolve()
         located = pd.Series([_located(folder, path) for path in paths.fillna("")], paths.index, dtype=object)
@@ -102,13 +134,18 @@ class Table:
             self.refuse(column, int(lost.argmax()), f"names no file from {folder}{others}. Correct or remove the row.")
         return located
 
-    def numbers(self, column: str, advice: str = ADVICE, usual: str | None = None) -> pd.Series:
-        """Floats, with NaN for blanks. Any other cell is refused."""
-        cells = self.cells[column]
+    def numbers(self, column: str, advice: str = ADVICE) -> pd.Series:
+        return pd.Series(self.floats(column, advice), index=self.cells.index, copy=False)
+
+    def floats(self, column: str, advice: str = ADVICE, usual: str | None = None) -> np.ndarray:
+        """With NaN for blanks. Any other cell is refused."""
+        cells = self.column(column)
         written = np.zeros(len(cells), bool)  # text that must turn out to be a number
         if _holds_numbers(cells):
             cells = cells.dt.total_seconds() if cells.dtype.kind == "m" else cells
             values = cells.to_numpy(dtype=np.float64, na_value=np.nan)
+        elif _holds_boxed_numbers(cells):
+            values = each(_unboxed, cells.to_numpy(), float)
         elif (plain := self._plain_numbers(column)) is not None:
             values = plain
         else:
@@ -117,7 +154,7 @@ class Table:
             values[text.index], written[text.index] = parse_numbers(text, self.decimal(column, usual)), True
         if (wrong := (written & np.isnan(values)) | (np.abs(values) > LARGEST)).any():
             self.refuse(column, int(wrong.argmax()), f"is not a finite number. {advice}")
-        return pd.Series(values, index=self.cells.index, copy=False)
+        return values
 
     def _plain_numbers(self, column: str) -> np.ndarray | None:
         if column not in self._plain:
@@ -126,25 +163,34 @@ class Table:
 
     def is_plain(self, column: str) -> bool:
         """Whether the column holds numbers with no unit or decimal mark to settle."""
-        return _holds_numbers(self.cells[column]) or self._plain_numbers(column) is not None
+        return _holds_numbers(self.column(column)) or self._plain_numbers(column) is not None
 
     def unit(self, column: str) -> str:
-        return "" if self.is_plain(column) else unit_of(quantities(self.cells[column]))
+        cells = self.column(column)
+        return "" if _holds_boxed_numbers(cells) or self.is_plain(column) else unit_of(quantities(cells))
+
+    def shown(self, column: str, kind: str, beside: bool = True) -> set[Any]:
+        """The decimal marks or the date orders that fit a column. The columns `beside` it may settle between two."""
+        cells, is_date = self.cells[column], kind == "date"
+        if is_datetime64_any_dtype(cells) or (not is_date and self.is_plain(column)):
+            return set()
+        if self.settled.get(column):
+            return {self.settled[column]}
+        own: set[Any] = date_orders(quantities(cells)) if is_date else decimal_marks(quantities(cells))
+        if beside and len(own) > 1 and len(others := self._date_orders if is_date else self._decimal_marks) == 1:
+            return set(others)
+        return own
 
     def decimal(self, column: str, usual: str | None = None) -> str:
         """The decimal mark of a column of text: as told, as the column or the file shows, or else the `usual` one."""
         if self.options.decimal:
             return self.options.decimal
-        text = quantities(self.cells[column])
-        marks = decimal_marks(text)
-        if len(marks) > 1 and len(self._decimal_marks) == 1:
-            marks = self._decimal_marks
-        if len(marks) < 2:
+        if len(marks := self.shown(column, "number")) < 2:
             return next(iter(marks), usual or ".")
         # Nothing in the file settles it. Commas between cells suggest the point, and semicolons leave it open.
         if usual and not (usual == self.separator == ","):
             return usual
-        doubtful = text.str.contains("[.,]" if self.separator == ";" or usual else ",")
+        doubtful = quantities(self.cells[column]).str.contains("[.,]" if self.separator == ";" or usual else ",")
         if doubtful.any() and (self.separator != "," or usual):
             self.refuse(column, doubtful.idxmax(), "could be a decimal or thousands. Pass --decimal . or --decimal ,")
         return "."
@@ -152,26 +198,23 @@ class Table:
     @cached_property
     def _decimal_marks(self) -> set[str]:
         """The marks that any column settles on."""
-        each = (decimal_marks(quantities(cells)) for _, cells in self.cells.items() if not _holds_numbers(cells))
-        return {mark for marks in each if len(marks) == 1 for mark in marks}
+        shown = (decimal_marks(quantities(cells)) for _, cells in self.cells.items() if not _holds_numbers(cells))
+        return {mark for marks in shown if len(marks) == 1 for mark in marks}
 
     def date_order(self, column: str, usual: DateOrder | None = None) -> DateOrder | None:
         """The order of day and month: as told, as the column or the file shows, or else the `usual` one."""
         if self.options.date_order or is_datetime64_any_dtype(self.cells[column]):
             return self.options.date_order
-        text = quantities(self.cells[column])
-        orders = date_orders(text)
-        if len(orders) > 1 and len(self._date_orders) == 1:
-            orders = self._date_orders
-        if len(orders) > 1 and not usual:
+        if len(orders := self.shown(column, "date")) > 1 and not usual:
+            text = quantities(self.cells[column])
             position = next(at for at, cell in text.items() if date_orders(pd.Series([cell], dtype="str")))
             self.refuse(column, position, "could be read two ways. Pass --date-order day-first or month-first.")
         return next(iter(orders)) if len(orders) == 1 else usual
 
     @cached_property
     def _date_orders(self) -> set[DateOrder]:
-        each = (date_orders(quantities(cells)) for _, cells in self.cells.items() if not _holds_numbers(cells))
-        return {order for orders in each if len(orders) == 1 for order in orders}
+        shown = (date_orders(quantities(cells)) for _, cells in self.cells.items() if not _holds_numbers(cells))
+        return {order for orders in shown if len(orders) == 1 for order in orders}
 
     def dates(self, column: str, usual: DateOrder | None = None) -> pd.Series:
         """UTC times, with NaT for blanks. Any other cell is refused."""

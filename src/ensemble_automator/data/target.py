@@ -28,6 +28,10 @@ class Target:
     def task(self) -> TaskKind:
         return "classification" if self.classes else "regression"
 
+    @property
+    def labels(self) -> list[str]:
+        return list(map(str, self.classes))
+
     def read(self, table: Table) -> np.ndarray:
         """Floats: each row's value, or its label's position among the classes. NaN where there is no target."""
         values = self.column.read(table)

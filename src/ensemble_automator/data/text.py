@@ -7,10 +7,13 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from ensemble_automator.columns import each
+
 BLANKS = ("", "na", "n/a", "n.a.", "#n/a", "nan", "<na>", "nat", "null", "?", "#div/0!", "#value!", "#ref!", "#num!")
 # These can be real categories, but never numbers or dates.
 NO_QUANTITY = (*BLANKS, "none", "missing", "unknown", "-", "--", "–", "—", ".")
 _WHOLE = re.compile(r"([-+]?)0*(\d+?)(?:[.,]0{1,2})?")
+_NOT_BLANK = ["Na", "Nan"]  # sodium, and a name
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -32,7 +35,20 @@ def spell(value: object) -> str:
 def as_text(cells: pd.Series, blanks: tuple[str, ...] = BLANKS) -> pd.Series:
     """Cells of any type as stripped text, with blanks missing."""
     text = (cells if cells.dtype == "str" else by_distinct(cells, spell)).str.strip()
-    return text.mask(text.str.lower().isin(blanks) & ~text.isin(["Na", "Nan"]))  # sodium, and a name
+    return text.mask(text.str.lower().isin(blanks) & ~text.isin(_NOT_BLANK))
+
+
+def as_categories(cells: pd.Series, blanks: tuple[str, ...]) -> np.ndarray:
+    """As `as_text`, into objects with None for blanks. It is much the quicker where the distinct values are few."""
+
+    def convert(cell: object) -> str | None:
+        text = "" if cell is None else spell(cell).strip()
+        return None if text.lower() in blanks and text not in _NOT_BLANK else text
+
+    try:
+        return each(convert, cells.array)
+    except TypeError:  # lists and dicts cannot be hashed
+        return each(convert, cells.map(str, na_action="ignore"))
 
 
 def key(value: object, keep_case: bool = False) -> str:

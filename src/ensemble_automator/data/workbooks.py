@@ -1,6 +1,6 @@
 """Reads Excel and OpenDocument workbooks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,8 @@ from ensemble_automator.data.text import spell
 from ensemble_automator.errors import InputError, listing, suggestion
 
 
-def read_excel(path: Path, wanted: Sequence[str], options: ReadOptions) -> Table:
+def read_excel(path: Path, wanted: Sequence[str], options: ReadOptions, size: int) -> Iterator[Table]:
+    """In one piece, whatever the `size`."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -44,7 +45,7 @@ def read_excel(path: Path, wanted: Sequence[str], options: ReadOptions) -> Table
     table = Table(path.name, cells.set_axis(pd.RangeIndex(header + 2, len(rows) + 1)), options)
     if len(sheets) > 1:
         table.notes.append(f"Read the sheet {best[0]!r}.")
-    return below_header(table, tops[best[0]], header)
+    return below_header(lambda: [table], tops[best[0]], header)
 
 
 def _excel_column(cells: Sequence[object]) -> pd.Series:

@@ -11,6 +11,7 @@ from ensemble_automator.data.dataset import Dataset, prepare
 from ensemble_automator.data.readers import read_table
 from ensemble_automator.data.roles import Roles
 from ensemble_automator.data.table import ReadOptions
+from ensemble_automator.data.whole import write_whole
 from ensemble_automator.errors import InputError
 from ensemble_automator.experiments.accounts import STABLE, Account, accounts_of, against_labels
 from ensemble_automator.experiments.config import ExplainConfig, as_yaml
@@ -112,7 +113,7 @@ def _write(folder: Path, column: Column) -> None:
     ]
     write_json(folder / "equations.json", records)
     write_json(folder / "accuracy.json", column.metrics)
-    (folder / "report.html").write_text(render_column(column), "utf-8")
+    write_whole(folder / "report.html", render_column(column))
 
 
 def _read(file: Path, config: ExplainConfig) -> Dataset:

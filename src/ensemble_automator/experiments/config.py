@@ -11,26 +11,46 @@ from cyclopts import Group, Parameter
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError, field_validator
 
 from ensemble_automator.errors import InputError, suggestion
+from ensemble_automator.platform.files import absolute, is_uri
+from ensemble_automator.platform.store import lasting
 
 DEFAULT_TIME_LIMIT = 60.0
 MEDIA_TIME_LIMIT = 180.0
 ENVIRONMENT_TIME_LIMIT = 300.0
-_MAYBE_FOLDERS = ("expert", "embeddings", "backbone")
+MAYBE_FOLDERS = ("expert", "embeddings", "backbone")
 
 Names = Annotated[
     list[str],
     BeforeValidator(lambda value: [value] if isinstance(value, str | int) else [] if value is None else value),
     Parameter(show_default=False),
 ]
+Place = Annotated[
+    str, BeforeValidator(lambda value: fspath(value) if isinstance(value, PathLike) else value)
+]  # or a URI
 Size = Annotated[int, Field(ge=1, le=200)]
 Effort = Annotated[float, Field(gt=0, le=10_000)]
 
 
-class TableSettings(BaseModel):
+_FOR_FILES = Parameter(group=Group("For files that can be read two ways", sort_key=2))
+
+
+class ReadSettings(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
     )
 
+    sheet: Annotated[str | None, _FOR_FILES] = Field(
+        None, description="The sheet to read, where a workbook leaves it open."
+    )
+    decimal: Annotated[Literal[".", ","] | None, _FOR_FILES] = Field(
+        None, description="The decimal mark, where a file leaves it open."
+    )
+    date_order: Annotated[Literal["day-first", "month-first"] | None, _FOR_FILES] = Field(
+        None, description="How to read 01/02/2024."
+    )
+
+
+class TableSettings(ReadSettings):
     target: str | None = Field(None, description="The column to predict.")
     task: Literal["classification", "regression"] | None = Field(None, description="By default, told from the target.")
     ignore: Names = Field(default_factory=list, description="A column to leave out. Repeat for several.")
@@ -39,9 +59,6 @@ class TableSettings(BaseModel):
         default_factory=list, description="A column whose values are categories although they look like numbers."
     )
     seed: int = Field(0, ge=0, description="Fixes the splits and every other random choice.")
-    sheet: str | None = Field(None, description="The sheet to read, where a workbook leaves it open.")
-    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, where a file leaves it open.")
-    date_order: Literal["day-first", "month-first"] | None = Field(None, description="How to read 01/02/2024.")
     keep_case: bool | None = Field(None, description="Whether labels that differ only in case are different.")
 
 
@@ -65,8 +82,19 @@ class ReproduceConfig(BaseModel):
     out: Path | None = Field(None, description="The folder to create: by default a new one in automator-runs.")
 
 
+class MonitorConfig(ReadSettings):
+    false_alarms: float = Field(0.01, gt=0, lt=1, description="The most chance of an alarm if nothing has changed.")
+    recalibrate: Place | None = Field(
+        None, description="A folder to create, with the same model calibrated on the rows that have a target."
+    )
+    out: Place | None = Field(
+        None, description="The report's folder to create: by default a new one in automator-runs."
+    )
+    experiment: str = Field("ensemble-automator", min_length=1, description="The MLflow experiment to log to.")
+
+
 class Settings(TableSettings):
-    test: Path | None = Field(
+    test: Place | None = Field(
         None, description="A file of test rows, or a folder of images. None are then taken from the data."
     )
     groups: str | None = Field(None, description="Keep rows with one value in this column on one side of each split.")
@@ -75,7 +103,7 @@ class Settings(TableSettings):
     accuracy: float | None = Field(
         None, gt=0, lt=1, description="Also certify this accuracy on as many rows as can be, and mark them as accepted."
     )
-    out: Path | None = Field(None, description="The run folder to create: by default a new one in automator-runs.")
+    out: Place | None = Field(None, description="The run folder to create: by default a new one in automator-runs.")
     experiment: str = Field("ensemble-automator", min_length=1, description="The MLflow experiment to log to.")
     equation_size: Size = Field(40, description="The most nodes that an equation may have.")
     equation_effort: Effort = Field(1.0, description="Multiplies the work of the equation search.")
@@ -88,7 +116,7 @@ _FOR_AGENTS = Parameter(group=Group("For environments", sort_key=1), show_defaul
 class AgentSettings(BaseModel):
     model_config = TableSettings.model_config
 
-    expert: Annotated[str | None, _FOR_AGENTS] = Field(
+    expert: Annotated[Place | None, _FOR_AGENTS] = Field(
         None, description="Your own expert: MODULE:NAME of a function or policy, or the folder of an earlier run."
     )
     reward_threshold: Annotated[float | None, _FOR_AGENTS] = Field(
@@ -131,10 +159,10 @@ class MediaSettings(BaseModel):
 
     text: Annotated[Names, _FOR_MEDIA] = Field([], description="A column to read as free text. Repeat for several.")
     image: Annotated[str | None, _FOR_MEDIA] = Field(None, description="The column to read as paths of images.")
-    embeddings: Annotated[str | None, _FOR_MEDIA] = Field(
+    embeddings: Annotated[Place | None, _FOR_MEDIA] = Field(
         None, description="The Hugging Face model, by name or folder, whose word vectors the LSTM starts from; or none."
     )
-    backbone: Annotated[str | None, _FOR_MEDIA] = Field(
+    backbone: Annotated[Place | None, _FOR_MEDIA] = Field(
         None, description="The Hugging Face model of images, by name or folder, to put heads on; or none."
     )
     backbone_size: Annotated[int | None, _FOR_MEDIA] = Field(
@@ -158,11 +186,6 @@ class RunConfig(AgentSettings, MediaSettings, Settings):
     cut_short: Annotated[dict[str, list[PositiveInt | None]], Parameter(show=False)] = Field(
         {}, description="By trial and fold, the step at which the clock stopped training. A run writes this."
     )
-
-    @field_validator(*_MAYBE_FOLDERS, mode="before")
-    @classmethod
-    def _path_as_text(cls, value: Any) -> Any:
-        return fspath(value) if isinstance(value, PathLike) else value
 
     def seconds(self, default: float) -> float | None:
         """The time limit in force."""
@@ -196,10 +219,11 @@ class CalibrateConfig(Settings):
 
 
 Config = TypeVar("Config", RunConfig, CalibrateConfig)
+Checked = TypeVar("Checked", bound=BaseModel)
 _COMMANDS: dict[type[Settings], str] = {RunConfig: "run", CalibrateConfig: "calibrate"}
 
 
-def check_settings(settings: dict[str, Any], kind: type[Config]) -> Config:
+def check_settings(settings: dict[str, Any], kind: type[Checked]) -> Checked:
     for name in settings:
         if name not in kind.model_fields:
             others = [command for other, command in _COMMANDS.items() if name in other.model_fields]
@@ -214,18 +238,28 @@ def check_settings(settings: dict[str, Any], kind: type[Config]) -> Config:
 def describe(error: ValidationError) -> str:
     fault = error.errors()[0]
     name = str(fault["loc"][0])
-    example = " For 90%, write 0.9." if name in ("coverage", "accuracy") else ""
+    example = " For 90%, write 0.9." if name in ("coverage", "accuracy", "false_alarms") else ""
     value, rule = reprlib.repr(fault["input"]), fault["msg"].replace("Input", "it", 1)
     return f"{name.replace('_', '-')} cannot be {value}: {rule}.{example}"
 
 
 def _is_yaml(source: Any) -> bool:
-    return isinstance(source, str | PathLike) and Path(source).suffix.lower() in (".yaml", ".yml")
+    return (
+        isinstance(source, str | PathLike) and not is_uri(source) and Path(source).suffix.lower() in (".yaml", ".yml")
+    )
 
 
 def source_of(source: Any) -> Any:
     """The data that `source` names, if it is a config."""
     return _read_yaml(Path(source).expanduser())[0] if _is_yaml(source) else source
+
+
+def out_of(source: Any, settings: dict[str, Any]) -> str | None:
+    """The run folder that the settings or a config name."""
+    out = settings.get("out") or (_read_yaml(Path(source).expanduser())[1].get("out") if _is_yaml(source) else None)
+    if (out := check_settings({"out": out}, RunConfig).out) and not is_uri(out):
+        return absolute(lasting(Path(out).expanduser()))
+    return out or None
 
 
 def resolve(source: Any, settings: dict[str, Any], kind: type[Config]) -> tuple[Any, Config]:
@@ -273,11 +307,12 @@ def _read_yaml(path: Path) -> tuple[str, dict[str, Any]]:
     if not isinstance(source, str):
         raise InputError(f"{path} names no data file. Add a line such as `source: loans.csv`.")
     for name in {"test", "out", "checkpoint"} & {name for name, value in settings.items() if isinstance(value, str)}:
-        settings[name] = path.parent / Path(settings[name]).expanduser()
-    for name in _MAYBE_FOLDERS:
+        if not is_uri(settings[name]):
+            settings[name] = path.parent / Path(settings[name]).expanduser()
+    for name in MAYBE_FOLDERS:
         if isinstance(folder := settings.get(name), str) and (path.parent / folder).is_dir():
             settings[name] = fspath(path.parent / folder)
-    if (source in RECIPES and not (path.parent / source).is_file()) or environment_in(source):
+    if (source in RECIPES and not (path.parent / source).is_file()) or environment_in(source) or is_uri(source):
         return source, settings
     return fspath(path.parent / Path(source).expanduser()), settings
 

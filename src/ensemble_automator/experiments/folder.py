@@ -14,21 +14,25 @@ from typing import Any
 
 import pandas as pd
 
+from ensemble_automator.data.whole import write_whole
 from ensemble_automator.errors import InputError
-from ensemble_automator.platform.store import HOME
+from ensemble_automator.platform.store import home
 
 FORMAT_VERSION = 4
 SUMMARY_TABLES = ("bins.csv", "classes.csv", "curves.csv", "drift.csv", "guard.csv", "kept.csv", "leaderboard.csv")
 RUN_TABLES = (*SUMMARY_TABLES, "predictions.csv", "splits.csv")
+UNFINISHED = "unfinished"  # what --resume needs; a run that is finished and logged has none
 
 
-def _in_use(path: Path, option: str = "--out") -> InputError:
+def in_use(path: Path | str, option: str = "--out", can_resume: bool = False) -> InputError:
+    if can_resume:
+        return InputError(f"{path} holds an unfinished run. Add --resume to go on with it, or choose another {option}.")
     return InputError(f"{path} already exists, and a run never overwrites one. Choose another {option}.")
 
 
 def check_unused(path: Path, option: str = "--out") -> None:
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise _in_use(path, option)
+        raise in_use(path, option, (path / UNFINISHED).is_dir())
     within = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
     if not (within.is_dir() and os.access(within, os.W_OK)):
         raise InputError(
@@ -36,12 +40,16 @@ def check_unused(path: Path, option: str = "--out") -> None:
         )
 
 
-def _new_folder(name: str) -> Path:
-    stem = re.sub(r"[^\w.-]+", "-", name)[:60] + time.strftime("-%Y%m%d-%H%M%S")
-    HOME.mkdir(exist_ok=True)
+def folder_name(name: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", name)[:60] + time.strftime("-%Y%m%d-%H%M%S")
+
+
+def new_folder(name: str) -> Path:
+    stem = folder_name(name)
+    home().mkdir(exist_ok=True)
     for attempt in itertools.count(1):
         with suppress(FileExistsError):
-            (folder := HOME / (stem if attempt == 1 else f"{stem}-{attempt}")).mkdir()
+            (folder := home() / (stem if attempt == 1 else f"{stem}-{attempt}")).mkdir()
             break
     return folder.resolve()
 
@@ -51,16 +59,16 @@ def claim(out: Path | None, name: str, config_yaml: str) -> Iterator[Path]:
     """A folder that no other run can take. A run that fails before it has any result gives it up again."""
     existed = out is not None and out.exists()
     try:
-        folder = out or _new_folder(name)
+        folder = out or new_folder(name)
         folder.mkdir(parents=True, exist_ok=True)
         check_unused(folder)
-        with (folder / "config.yaml").open("x", encoding="utf-8") as file:
-            file.write(config_yaml)
+        (folder / "config.yaml").touch(exist_ok=False)
     except FileExistsError:
-        raise _in_use(out or HOME) from None
+        raise in_use(out or home()) from None
     except OSError as error:
-        raise InputError(f"Cannot create a run folder at {out or HOME}: {error.strerror}.") from None
+        raise InputError(f"Cannot create a run folder at {out or home()}: {error.strerror}.") from None
     try:
+        write_whole(folder / "config.yaml", config_yaml)
         yield folder
     except BaseException:
         if [entry.name for entry in folder.iterdir()] == ["config.yaml"]:
@@ -71,7 +79,7 @@ def claim(out: Path | None, name: str, config_yaml: str) -> Iterator[Path]:
 
 
 def write_json(path: Path, content: Any) -> None:
-    path.write_text(json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n", encoding="utf-8")
+    write_whole(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """Everything that can be settled, or refused, before Ray starts."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic
 
@@ -23,13 +25,14 @@ from ensemble_automator.experiments.config import (
     TableSettings,
     resolve,
 )
-from ensemble_automator.experiments.folder import check_unused
 from ensemble_automator.experiments.own import find_own
 from ensemble_automator.experiments.pretrained import Pretrained, find_pretrained
 from ensemble_automator.experiments.recipes import recipe_in
+from ensemble_automator.experiments.sources import at_hand
 from ensemble_automator.experiments.terminal import data_facts
 from ensemble_automator.models.encoding import Encoder
 from ensemble_automator.models.supplied import Supplied
+from ensemble_automator.platform.files import absolute, is_uri, last_name
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Plan(Generic[Config]):
 
     @property
     def name(self) -> str:
-        return Path(self.source).stem if self.source else "run"
+        return Path(last_name(self.source)).stem if self.source else "run"
 
     @property
     def title(self) -> str:
@@ -58,14 +61,16 @@ class Plan(Generic[Config]):
 
 
 def make_plan(source: Source, settings: dict[str, Any]) -> Plan[RunConfig]:
-    plan = _plan(source, settings, RunConfig, None)
+    with ExitStack() as copies:
+        plan = _plan(source, settings, RunConfig, None, copies)
     pretrained, names = find_pretrained(plan.data, plan.config)
     seconds = plan.config.seconds(MEDIA_TIME_LIMIT if plan.data.schema.media else DEFAULT_TIME_LIMIT)
     return replace(plan, config=plan.config.model_copy(update={"time_limit": seconds, **names}), pretrained=pretrained)
 
 
 def plan_calibration(source: Source, settings: dict[str, Any], model: Any) -> Plan[CalibrateConfig]:
-    return _plan(source, settings, CalibrateConfig, model)
+    with ExitStack() as copies:
+        return _plan(source, settings, CalibrateConfig, model, copies)
 
 
 def target_of(table: Table, config: TableSettings) -> str:
@@ -74,18 +79,19 @@ def target_of(table: Table, config: TableSettings) -> str:
     return config.target
 
 
-def _plan(source: Source, settings: dict[str, Any], kind: type[Config], model: Any) -> Plan[Config]:
+def _plan(source: Source, settings: dict[str, Any], kind: type[Config], model: Any, copies: ExitStack) -> Plan[Config]:
+    """`copies` holds the local copies of what URIs name."""
     test_frame = settings["test"] if isinstance(settings.get("test"), pd.DataFrame) else None
     config: Config
     source, config = resolve(source, settings if test_frame is None else settings | {"test": None}, kind)
     if isinstance(config, RunConfig):
         config.check_suits(environment=False)
-    if config.out:
-        check_unused(config.out.expanduser())
     options = ReadOptions(config.sheet, config.decimal, config.date_order)
-    table, located, config = _read_source(source, config, options)
+    fetch = partial(at_hand, wanted=list(filter(None, [config.target])), options=options)
+    table, located, config = _read_source(copies.enter_context(fetch(source)), config, options)
+    located = str(source) if is_uri(source) else located
     target = target_of(table, config)
-    test_source = config.test if test_frame is None else test_frame
+    test_source = copies.enter_context(fetch(config.test)) if test_frame is None else test_frame
     table, test = _with_test(table, test_source, config, options)
     test = replace(test, name="the test DataFrame") if test and test_frame is not None else test
     roles = Roles(
@@ -109,14 +115,13 @@ def _plan(source: Source, settings: dict[str, Any], kind: type[Config], model: A
     if certify and not data.target.classes:
         raise InputError(f"--accuracy is for classes, and {data.schema.target!r} is a quantity. Use --coverage.")
     data = replace(data, audit=audit(data, is_split_at_random=test is None and not config.time))
-    test_path = config.test and config.test.expanduser().resolve()
-    if test_path and str(test_path) == located:  # the search for copies passes rows that could repeat by chance
+    test_path = config.test and absolute(config.test)
+    if test_path and test_path == located:  # the search for copies passes rows that could repeat by chance
         raise InputError("--test names the data file itself, which would flatter the results. Drop --test.")
     resolved = {
         "target": data.schema.target,
         "task": data.target.task,
         "test": test_path,
-        "out": config.out and config.out.expanduser().resolve(),
     }
     supplied = Supplied(Encoder.from_rows(data.train.features, data.schema.features), own.source) if own else None
     return Plan(located if test_frame is None else None, config.model_copy(update=resolved), data, supplied)

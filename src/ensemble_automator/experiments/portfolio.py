@@ -95,11 +95,17 @@ def classic(rows: int, kinds: Kinds) -> Candidate:
     return _lstm(64, 0.2, 5e-3) if kinds.text else _opening(rows)[2]
 
 
+def compared(rows: int, kinds: Kinds) -> list[Candidate]:
+    """The trials that can be tested alone after a sweep: the classic network, and for images its normalised twin."""
+    return [classic(rows, kinds), *[_cnn(2, 16, False, 0.2, 1e-3)] * kinds.pixels]
+
+
 def _media_opening(rows: int, kinds: Kinds) -> list[Candidate]:
     """The quick and strong come first, so that a short time limit still gives a fair ensemble."""
     heads = [_head(0.01, 0.5), _head(0.05, 0.0), _head(0.002, 0.5), _head(0.01, 1.2)]
     texts = [_tfidf(0.02), classic(rows, Kinds(text=True)), _tfidf(0.002), _tfidf(0.3)]
-    cnns = [classic(rows, Kinds(pixels=True)), _cnn(4, 16, False, 0.2, 3e-3), _cnn(2, 16, False, 0.2, 1e-3)]
+    plain, normalised = compared(rows, Kinds(pixels=True))
+    cnns = [plain, _cnn(4, 16, False, 0.2, 3e-3), normalised]
     table = _opening(rows)
     lists = [heads * kinds.embedding, texts * kinds.text, cnns * kinds.pixels, table[1 : 3 if kinds.columns else 2]]
     return list(filter(None, chain(*zip_longest(*lists))))

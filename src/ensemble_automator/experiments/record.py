@@ -1,24 +1,25 @@
-"""Writes a run's results into its folder, and logs to MLflow those that hold none of the user's rows."""
+"""Writes a run's results into its folder, and says which go to MLflow: those that hold none of the user's rows."""
 
 import math
 from dataclasses import asdict, replace
-from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
 
+from ensemble_automator import __version__
+from ensemble_automator.data.whole import write_whole
 from ensemble_automator.data.writers import write_table
 from ensemble_automator.experiments.agents.outcome import Outcome
 from ensemble_automator.experiments.agents.progress import Attempt
 from ensemble_automator.experiments.config import Settings, as_yaml, in_force
 from ensemble_automator.experiments.figures import draw_figures
-from ensemble_automator.experiments.folder import FORMAT_VERSION, SUMMARY_TABLES, write_json
+from ensemble_automator.experiments.folder import FORMAT_VERSION, SUMMARY_TABLES, UNFINISHED, write_json
 from ensemble_automator.experiments.report import render_report
 from ensemble_automator.experiments.results import Results
 from ensemble_automator.experiments.standings import Standings
-from ensemble_automator.platform.tracking import Entry, Tracker
+from ensemble_automator.models.supplied import FromModel
+from ensemble_automator.platform.tracking import Entry
 from ensemble_automator.serving.storage import save_predictor
 
 # Named one by one, so that a file added to the folder does not reach MLflow unnoticed.
@@ -71,7 +72,7 @@ def run_info(results: Results) -> dict[str, Any]:
     data = results.data
     return {
         "format_version": FORMAT_VERSION,
-        "written_by": version("ensemble-automator"),
+        "written_by": __version__,
         "task": data.target.task,
         "classes": data.target.classes,
         "rows": {
@@ -97,11 +98,16 @@ def _agents(results: Results) -> pd.DataFrame:
     return pd.DataFrame({"agent": own.outcome.name, **own.metrics} for own in (results, *results.others) if own.outcome)
 
 
-def log_results(tracker: Tracker, folder: Path, source: str | None, results: Results, seconds: dict[str, float]) -> str:
-    standings, outcome, main = results.standings, results.outcome, _entry(folder, results)
+def entries_for(
+    staged: Path, folder: Path, source: str | None, results: Results, seconds: dict[str, float]
+) -> list[Entry]:
+    """For results that are written in `staged`, and are about to move to `folder`. The first is the others' parent."""
+    standings, outcome, main = results.standings, results.outcome, _entry(staged, staged, results)
     settings = {name: value for name, value in in_force(results.config, bool(outcome)).items() if name != "cut_short"}
     parent = replace(
         main,
+        name=folder.name,
+        files=[_shareable(name, staged, folder, results) for name in main.files],
         params={
             "source": source or "DataFrame",
             **settings,
@@ -113,24 +119,26 @@ def log_results(tracker: Tracker, folder: Path, source: str | None, results: Res
         seconds=seconds["total"],
     )
     if not outcome:
-        with TemporaryDirectory() as scratch:
-            files = [_shareable(file, results, Path(scratch)) for file in parent.files]
-            return tracker.log(replace(parent, files=files), _children(standings) if standings else [])
-    agents = [_agent_entry(place, own, own.outcome) for place, own in results.folders(folder) if own.outcome]
+        return [parent, *(_children(standings) if standings else [])]
+    agents = [_agent_entry(place, staged, own, own.outcome) for place, own in results.folders(staged) if own.outcome]
     parent = replace(parent, metrics={**parent.metrics, **_curves(outcome.training.best)})
-    return tracker.log(parent, [*map(_attempt_entry, outcome.training.attempts), *agents])
+    return [parent, *map(_attempt_entry, outcome.training.attempts), replace(agents[0], model=None), *agents[1:]]
 
 
-def _shareable(file: Path, results: Results, scratch: Path) -> Path:
+def _shareable(name: str, staged: Path, folder: Path, results: Results) -> str:
     """The file itself, or for the report a copy without the user's pictures and texts."""
-    if file.name != "report.html" or not results.showcase or getattr(results.config, "log_examples", False):
-        return file
-    figures = {figure.stem: figure.read_text("utf-8") for figure in file.with_name("figures").iterdir()}
-    (scratch / file.name).write_text(render_report(replace(results, showcase=[]), figures), "utf-8")
-    return scratch / file.name
+    if name != "report.html" or not results.showcase or getattr(results.config, "log_examples", False):
+        return name
+    figures = {figure.stem: figure.read_text("utf-8") for figure in (staged / "figures").iterdir()}
+    write_whole(folder / UNFINISHED / name, render_report(replace(results, showcase=[]), figures))
+    return f"{UNFINISHED}/{name}"
 
 
-def _entry(folder: Path, results: Results) -> Entry:
+def _entry(folder: Path, root: Path, results: Results) -> Entry:
+    place, is_stored = (
+        folder.relative_to(root),
+        not isinstance(getattr(results.predictor.model, "source", None), FromModel),
+    )
     evaluation, first = results.evaluation, results.explained and results.explained.accounts[0]
     return Entry(
         name=folder.name,
@@ -139,7 +147,8 @@ def _entry(folder: Path, results: Results) -> Entry:
             **results.predictor.trust.method,
         },
         metrics={**results.metrics, **_by_step("bins", evaluation.bins), **_by_step("kept", evaluation.kept)},
-        files=[folder / name for name in _LOGGED if (folder / name).exists()],
+        files=[(place / name).as_posix() for name in _LOGGED if (folder / name).exists()],
+        model=(place / "predictor").as_posix() if is_stored else None,
         tables={"bins.json": evaluation.bins.to_dict("list")},
     )
 
@@ -149,8 +158,8 @@ def _curves(attempt: Attempt, until: float = math.inf) -> dict[str, dict[int, fl
     return {name: {s.steps: getattr(s, name) for s in snapshots} for name in ("training_return", "validation_return")}
 
 
-def _agent_entry(folder: Path, results: Results, outcome: Outcome) -> Entry:
-    entry = _entry(folder, results)
+def _agent_entry(folder: Path, root: Path, results: Results, outcome: Outcome) -> Entry:
+    entry = _entry(folder, root, results)
     metrics = {**entry.metrics, **_curves(outcome.training.best, outcome.steps)}
     return replace(
         entry, name=f"agent {outcome.name}", params={"stage": outcome.share, **entry.params}, metrics=metrics

@@ -16,6 +16,7 @@ from ensemble_automator.experiments.gallery import gallery
 from ensemble_automator.experiments.results import Results
 from ensemble_automator.explain.notation import amount, number
 from ensemble_automator.explain.reasons import LOG_ODDS_LIMIT
+from ensemble_automator.platform.files import last_name
 
 if TYPE_CHECKING:
     from ensemble_automator.experiments.column import Column
@@ -26,7 +27,7 @@ def render(template: str, figures: dict[str, str], accounts: list[Account], **va
         loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     templates.filters |= {"percent": percent, "amount": amount, "number": number, "level": level}
-    templates.filters["count"] = "{:,}".format
+    templates.filters |= {"count": "{:,}".format, "last_name": last_name}
     return templates.get_template(template).render(
         date=time.strftime("%Y-%m-%d"),
         figures={name: Markup(svg) for name, svg in figures.items()},  # matplotlib has escaped the text in them

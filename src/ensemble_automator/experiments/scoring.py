@@ -33,4 +33,4 @@ def score_calibration_rows(model: Model, rows: Rows, trust: Trust) -> Arrays:
 
 def assess_test_rows(model: Model, rows: Rows, trust: Trust, coverage: float) -> Arrays:
     outputs = outputs_of(model, rows)
-    return trust.assess(outputs, coverage) | {"score": trust.nonconformity(outputs, rows.truth)["score"]}
+    return trust.assess(outputs, coverage, compare=True) | {"score": trust.nonconformity(outputs, rows.truth)["score"]}

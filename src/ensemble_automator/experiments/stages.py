@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ensemble_automator.conformal.labels import one_of_each
 from ensemble_automator.data.dataset import Dataset
 from ensemble_automator.experiments.choice import Choice
 from ensemble_automator.experiments.config import RunConfig, Settings
@@ -21,6 +22,7 @@ from ensemble_automator.experiments.standings import Standings
 from ensemble_automator.experiments.terminal import Terminal
 from ensemble_automator.models.ensemble import Outputs
 from ensemble_automator.serving.predictor import Model, Predictor
+from ensemble_automator.serving.reference import Reference
 from ensemble_automator.serving.trust import Arrays, Trust
 
 if TYPE_CHECKING:
@@ -65,12 +67,27 @@ class Tested:
     def results(self, explained: Explained | None, standings: Standings | None = None) -> Results:
         data, config, trust, assessed = self.data, self.config, self.trust, self.assessed
         explanation = explained.explanation if explained else None
-        predictor = Predictor(data.schema, data.target, self.model, trust, explanation, config.coverage)
-        predictions = predictor.answer(self._known_about_test_rows(), self._readable_test_rows, assessed, details=True)
+        predictor = Predictor(
+            data.schema, data.target, self.model, trust, explanation, config.coverage, self._reference()
+        )
+        known = self._known_about_test_rows()
+        given = {name: cells.array for name, cells in known.items()}
+        predictions = pd.DataFrame(predictor.answer(given, self._readable_test_rows, assessed, True), known.index)
         drift = follow(trust, self.scored, assessed, data, config) if config.time else None
         return Results(
             config, data, standings, predictor, evaluate(trust, assessed, data), explained, drift, predictions
         )
+
+    def _reference(self) -> Reference:
+        """Of the calibration rows, and of the test rows too where they were drawn from among them."""
+        data, encoder = self.data, self.model.encoder
+        parts = [(encoder.readable(data.calibration.features), self.scored["values"], data.calibration.groups)]
+        if data.is_test_drawn and not data.time_column:
+            parts.append((self._readable_test_rows, self.assessed["values"], data.test.groups))
+        frames, values, groups = zip(*parts, strict=True)
+        rows = one_of_each(None if groups[0] is None else np.concatenate(groups), sum(map(len, values)), 0)
+        readable, outputs = pd.concat(frames).iloc[rows], np.concatenate(values)[rows]
+        return Reference.of(encoder, readable, outputs, data.target.labels, data.groups_column)
 
     def _known_about_test_rows(self) -> pd.DataFrame:
         known = self.data.test.ids.assign(**{self.data.schema.target: self.trust.answers(self.data.test.truth)})

@@ -1,5 +1,7 @@
 """The trials so far and their best ensemble. Neither depends on the order in which trials finished."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -14,9 +16,9 @@ LEAST_GAIN = 0.005  # of the ensemble's loss
 
 
 class Standings:
-    def __init__(self, target: np.ndarray, classic: Candidate | None = None) -> None:
-        self._target, self._classic = target, classic
-        self.classic: tuple[Trial, Fit] | None = None  # the textbook network, kept however it does
+    def __init__(self, target: np.ndarray, compared: Sequence[Candidate] = ()) -> None:
+        self._target, self._compared = target, compared
+        self.compared: dict[int, tuple[Trial, Fit]] = {}  # by their place in `compared`; kept however they do
         self._fits: dict[int, Fit] = {}
         self._losses: list[float] = []  # of the ensemble, after each trial
         self.trials: dict[int, Trial] = {}
@@ -27,7 +29,8 @@ class Standings:
         if fit is None:
             return
         self._fits[trial.number] = fit
-        self.classic = (trial, fit) if trial.candidate == self._classic and not self.classic else self.classic
+        if trial.candidate in self._compared:
+            self.compared.setdefault(self._compared.index(trial.candidate), (trial, fit))
         ranked = sorted(self._fits, key=lambda number: (self.trials[number].loss, number))
         best_of_family = {self.trials[number].candidate.family: number for number in reversed(ranked)}
         self._fits = {
@@ -49,6 +52,11 @@ class Standings:
     @property
     def scoring_seconds(self) -> float:
         return sum(self.trials[number].scoring_seconds for number in self.weights)
+
+    @property
+    def wanted(self) -> dict[int, Fit]:
+        """By trial, the fits that are still of use."""
+        return self._fits | {trial.number: fit for trial, fit in self.compared.values()}
 
     def members(self) -> list[Member]:
         return [Member(number, weight, self._fits[number].models) for number, weight in self.weights.items()]

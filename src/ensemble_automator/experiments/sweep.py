@@ -5,14 +5,17 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import ray
 from ray import tune
 
+from ensemble_automator.errors import InputError
 from ensemble_automator.experiments.config import RunConfig
 from ensemble_automator.experiments.evaluation import validate
-from ensemble_automator.experiments.portfolio import candidate, classic
+from ensemble_automator.experiments.kept import KeptTrials
+from ensemble_automator.experiments.portfolio import candidate, compared
 from ensemble_automator.experiments.standings import Standings
 from ensemble_automator.experiments.trial import Fit, Order, TrainingRows, Trial, run_trial
 from ensemble_automator.platform.cluster import Cluster
@@ -82,15 +85,26 @@ class _Collect(tune.Callback):
 
 
 def sweep(
-    rows: TrainingRows, config: RunConfig, cluster: Cluster, deadline: float | None, report: Callable[[Standings], None]
+    rows: TrainingRows,
+    config: RunConfig,
+    cluster: Cluster,
+    deadline: float | None,
+    kept: KeptTrials,
+    report: Callable[[Standings], None],
 ) -> tuple[Standings, str]:
     """The standings, and why the sweep ended. By `deadline`, the held-out rows should have been scored too."""
-    standings = Standings(rows.target, classic(len(rows.target), rows.kinds))
-    ordered, ending = 0, "all done"
+    standings = Standings(rows.target, compared(len(rows.target), rows.kinds))
+    for trial, fit in kept:
+        standings.add(trial, fit)
+    numbers = (
+        number for number in (range(config.trials) if config.trials else count()) if number not in standings.trials
+    )
+    ordered, ending, faults = len(standings.trials), "all done", list[InputError]()
+    resumed = f"; {ordered} from before" * bool(ordered)
 
     def next_order() -> Order | None:
         nonlocal ordered, ending
-        if ordered == config.trials:
+        if ordered == config.trials or faults:
             return None
         if not config.trials and standings.stalled:
             ending = "stopped improving"
@@ -100,7 +114,7 @@ def sweep(
         if finish_by and ordered and finish_by - time.time() < max(1, slowest / 5):
             ending = "time limit"
             return None
-        number, ordered = ordered, ordered + 1
+        number, ordered = next(numbers), ordered + 1
         chosen = candidate(number, config.seed, len(rows.target), rows.kinds)
         return Order(number, chosen, config.seed, finish_by, config.cut_short.get(str(number), []))
 
@@ -111,6 +125,11 @@ def sweep(
             trial = replace(trial, metrics=metrics, bins=bins)
         standings.add(trial, fit)
         report(standings)
+        try:
+            if fit and not faults:  # a trial that failed is tried again by --resume
+                kept.add(trial, standings.wanted)
+        except InputError as error:  # which Tune would bury in one of its own
+            faults.append(error)
 
     trainable = tune.with_resources(
         tune.with_parameters(_Worker, rows=rows), {"cpu": 1, "gpu": cluster.gpus_per_worker}
@@ -129,6 +148,8 @@ def sweep(
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()
+    if faults:
+        raise faults[0]
     if not standings.weights:
         raise RuntimeError(f"Every trial failed: {'; '.join({str(t.error) for t in standings.trials.values()})}")
-    return standings, ending
+    return standings, ending + resumed

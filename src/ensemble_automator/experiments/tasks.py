@@ -7,6 +7,7 @@ import numpy as np
 
 from ensemble_automator.data.dataset import Dataset
 from ensemble_automator.experiments.config import RunConfig
+from ensemble_automator.experiments.kept import KeptTrials
 from ensemble_automator.experiments.pretrained import embed, word_vectors
 from ensemble_automator.experiments.standings import Standings
 from ensemble_automator.experiments.sweep import sweep
@@ -47,6 +48,7 @@ def train_ensemble(
     embedded: Embedded | None,
     cluster: Cluster,
     deadline: float | None,
+    kept: KeptTrials,
     report: Callable[[Standings], None],
 ) -> Trained:
     features, truth, classes = data.train.features, data.train.truth, data.target.classes
@@ -67,11 +69,11 @@ def train_ensemble(
         coverage=config.coverage,
         word_vectors=word_vectors(encoder, embeddings, config.seed),
     )
-    standings, ending = sweep(rows, config, cluster, deadline, report)
+    standings, ending = sweep(rows, config, cluster, deadline, kept, report)
     values = rows.in_units(standings.out_of_fold())
     if encoder.texts:
         encoder = encoder.showing(features, link(values))
-        readable = encoder.readable(features)
+        readable = encoder.columns(features)
     model = Ensemble(encoder, standings.members(), centre, scale, lens=standings.best_network())
     if any(standings.trials[number].candidate.family == "backbone" for number in standings.weights):
         model, encoded = replace(model, backbone=backbone, lens=None), rows.encoded

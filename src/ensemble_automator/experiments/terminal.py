@@ -69,6 +69,10 @@ class Terminal:
         self._title = self._detail = ""
         self.seconds: dict[str, float] = {}
 
+    @property
+    def width(self) -> int:
+        return self._console.width
+
     def say(self, text: str, style: str = "") -> None:
         self._console.print(Text(printable(text), style), soft_wrap=True)
 
@@ -132,8 +136,11 @@ class Terminal:
             ]
         )
         self.say("")
+        self.show_places(folder, mlflow, needs_model=isinstance(source, FromModel))
+
+    def show_places(self, folder: Path, mlflow: str, needs_model: bool = False) -> None:
         self.say(f"Report   {short_path(folder / 'report.html')}")
-        if isinstance(source, FromModel):
+        if needs_model:
             self.say(f"Predict  ea.load({short_path(folder)!r}, model=model).predict(frame)")
         else:
             self.say(f"Predict  automator predict {shlex.quote(short_path(folder))} DATA")

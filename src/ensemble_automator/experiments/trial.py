@@ -6,6 +6,7 @@ from importlib import import_module
 
 import numpy as np
 import pandas as pd
+from pydantic import ConfigDict, with_config
 from threadpoolctl import threadpool_limits
 
 from ensemble_automator.experiments.portfolio import Candidate, Kinds
@@ -72,6 +73,7 @@ class Trial:
     bins: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
+@with_config(ConfigDict(arbitrary_types_allowed=True))
 @dataclass(frozen=True)
 class Fit:
     """The bulky part of a trial's result, kept only while the trial may join the ensemble."""

@@ -1,11 +1,12 @@
 """An equation in a table's columns. Its text, sympy form and values all come from one expression."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
+from ensemble_automator.columns import Columnar
 from ensemble_automator.explain import notation
 from ensemble_automator.explain.algebra import renumbered
 from ensemble_automator.explain.expression import Span, Sum, Term, evaluate, inputs_in, size
@@ -30,7 +31,7 @@ class Equation:
         means = [float((own[term] / len(own[term])).sum()) for term in ordered]
         return cls([inputs[at] for at in used], renumbered(ordered, used.index), means, limits)
 
-    def __call__(self, rows: pd.DataFrame) -> np.ndarray:
+    def __call__(self, rows: Columnar) -> np.ndarray:
         return self.at(read(self.inputs, rows))
 
     def at(self, values: np.ndarray) -> np.ndarray:
@@ -45,21 +46,27 @@ class Equation:
     def columns(self) -> list[str]:
         return self.columns_of(self.terms)
 
-    def effects(self, rows: pd.DataFrame) -> dict[str, np.ndarray]:
+    def effects(self, rows: Columnar) -> dict[str, np.ndarray]:
         """By column, how far it moves each row from the average one.
 
         The columns of one term share it: they move from their means to the row's values one at a time, in one order
         and in its reverse. For two columns these are the Shapley values. They share equally the gap between
         the term at their means and the term's mean, so the effects add up to the row's distance from the mean output.
         """
-        values = read(self.inputs, rows)
-        effects = {column: np.zeros(len(rows)) for column in self.columns}
-        for term, mean in zip(self.terms, self.means, strict=True):
-            if len(columns := self.columns_of((term,))) == 1:
+        return self.effects_at(read(self.inputs, rows))
+
+    @cached_property
+    def _columns_by_term(self) -> list[list[str]]:
+        return [self.columns_of((term,)) for term in self.terms]
+
+    def effects_at(self, values: np.ndarray) -> dict[str, np.ndarray]:
+        effects = {column: np.zeros(values.shape[1]) for columns in self._columns_by_term for column in columns}
+        for term, mean, columns in zip(self.terms, self.means, self._columns_by_term, strict=True):
+            if len(columns) == 1:
                 effects[columns[0]] += evaluate((term,), values) - mean
                 continue
             for order in (columns, columns[::-1]) if columns else ():
-                moved = [np.full(len(rows), each.mean) for each in self.inputs]
+                moved = [np.full(values.shape[1], each.mean) for each in self.inputs]
                 before = evaluate((term,), moved)
                 common = (before - mean) / len(columns)
                 for column in order:

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from ensemble_automator.columns import Columnar
 from ensemble_automator.explain.expression import Span
 from ensemble_automator.explain.notation import number, quoted, significant
 
@@ -52,7 +53,7 @@ class Domain:
     blank: float
 
     def hold(self, values: np.ndarray) -> np.ndarray:
-        return np.clip(np.where(np.isnan(values), self.blank, values), self.low, self.high)
+        return np.minimum(np.maximum(np.where(np.isnan(values), self.blank, values), self.low), self.high)
 
     def __str__(self) -> str:
         return f"{number(self.low)} to {number(self.high)}, blank = {number(self.blank)}"
@@ -66,11 +67,13 @@ class Input:
     level: str = ""  # the category that it equals
     domain: Domain | None = None  # of a number
 
-    def __call__(self, rows: pd.DataFrame) -> np.ndarray:
+    def __call__(self, rows: Columnar) -> np.ndarray:
         cells = rows[self.column]
         if self.domain:
-            return self.domain.hold(cells.to_numpy(dtype=np.float64))
-        return (cells.isna() if self.kind == "blank" else as_levels(cells) == self.level).to_numpy(dtype=np.float64)
+            return self.domain.hold(np.asarray(cells, np.float64))
+        if self.kind == "blank":
+            return np.asarray(pd.isna(cells), np.float64)
+        return np.asarray((as_levels(cells) if isinstance(cells, pd.Series) else cells) == self.level, np.float64)
 
     @property
     def span(self) -> Span:
@@ -110,6 +113,6 @@ def inputs_of(rows: pd.DataFrame) -> list[Input]:
     return [each for name, cells in rows.items() for each in _of_column(name, cells)]
 
 
-def read(inputs: list[Input], rows: pd.DataFrame) -> np.ndarray:
+def read(inputs: list[Input], rows: Columnar) -> np.ndarray:
     """(inputs, rows)"""
     return np.array([each(rows) for each in inputs]).reshape(len(inputs), len(rows))

@@ -1,11 +1,15 @@
 """A model's explanation, and the sentence that it gives for each prediction."""
 
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ensemble_automator.columns import Columnar, Columns
 from ensemble_automator.explain.equation import Equation
+from ensemble_automator.explain.inputs import read
 from ensemble_automator.explain.notation import amount, word_in
 
 LOG_ODDS_LIMIT = 7.0  # about 99.9%: differences beyond it change no decision
@@ -22,7 +26,7 @@ def link(values: np.ndarray) -> np.ndarray:
 
 
 def _state(name: str, cell: object) -> str:
-    if pd.isna(cell):
+    if cell is None or cell is pd.NA or cell != cell:
         return f"{name} is blank"
     if (flag := word_in(name)) and cell in (0, 1):
         return f"{'having' if cell else 'lacking'} '{flag[1]}'" + f" in {flag[0]}" * (not name.startswith("has("))
@@ -38,52 +42,59 @@ class Explanation:
     fidelity: float  # R² against the model, on test rows
     tolerance: float | None = None  # for regression: an equation further than this from the model disagrees with it
 
-    def __call__(self, rows: pd.DataFrame) -> np.ndarray:
+    def __call__(self, rows: Columnar) -> np.ndarray:
         """The equations' estimate of `link`."""
         values = np.column_stack([equation(rows) for equation in self.equations])
         return values.clip(-LOG_ODDS_LIMIT, LOG_ODDS_LIMIT) if self.labels else values
 
-    def agrees(self, rows: pd.DataFrame, values: np.ndarray) -> np.ndarray:
+    def agrees(self, rows: Columnar, values: np.ndarray) -> np.ndarray:
         """Where the equations give the label of the model's probabilities (n, k), or come near its values (n, 1)."""
         own = self(rows)
         if not self.labels:
             return np.abs(own - values)[:, 0] <= (np.inf if self.tolerance is None else self.tolerance)
         return (own[:, 0] > 0 if values.shape[1] == 2 else own.argmax(axis=1)) == values.argmax(axis=1)
 
-    def reasons(self, rows: pd.DataFrame, values: np.ndarray) -> list[str]:
+    def reasons(self, rows: Columnar, values: np.ndarray) -> list[str]:
         """For each row, the columns that moved it furthest from the average row, by the predicted label's equation."""
         predicted = values.argmax(axis=1)
         sentences = np.empty(len(rows), dtype=object)
-        for label in np.unique(predicted):
-            sentences[predicted == label] = self._sentences(rows[predicted == label], label)
+        for label in set(predicted.tolist()):
+            own = np.flatnonzero(predicted == label)
+            sentences[own] = self._sentences(rows, own, label)
         caveat = "" if self.fidelity >= GOOD_FIDELITY else "Rough guide only: "
         return [
             (caveat if agrees else "The equation disagrees with the model here: ") + sentence
             for sentence, agrees in zip(sentences, self.agrees(rows, values), strict=True)
         ]
 
-    def _sentences(self, rows: pd.DataFrame, label: int) -> list[str]:
+    def _sentences(self, rows: Columnar, own: np.ndarray, label: int) -> list[str]:
+        """For the rows at the positions `own`."""
         binary = len(self.labels) == 2
         equation = self.equations[0 if binary else label]
         if not equation.inputs:
-            return ["no single column moves the model's output"] * len(rows)
-        by_column = equation.effects(rows)
-        names = list(by_column)
-        effects = np.column_stack(list(by_column.values())) * (-1 if binary and label == 0 else 1)
+            return ["no single column moves the model's output"] * len(own)
+        cells = {each.column: np.asarray(rows[each.column])[own] for each in equation.inputs}
+        by_column = equation.effects_at(read(equation.inputs, Columns(cells, len(own))))
+        effects = np.array(list(by_column.values())).T * (-1 if binary and label == 0 else 1)
         strongest = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :MOST_COLUMNS]
-        cells = [rows[name].tolist() for name in names]
-        domains = [equation.domains.get(name) for name in names]
+        effects, names, domains = np.take_along_axis(effects, strongest, 1), list(by_column), equation.domains
+        values = [cells[name].tolist() for name in names]
+
+        @cache
+        def state(column: int, cell: Any) -> str:
+            name, domain = names[column], domains.get(names[column])
+            outside = " (outside the range seen)" if domain and (cell < domain.low or cell > domain.high) else ""
+            return _state(name, cell) + outside
 
         def phrase(row: int, column: int, effect: float) -> str:
-            cell, domain = cells[column][row], domains[column]
-            outside = " (outside the range seen)" if domain and (cell < domain.low or cell > domain.high) else ""
+            said = state(column, values[column][row])
             if self.labels:
-                push = f"counts {'for' if effect > 0 else 'against'} {self.labels[label]}"
-            else:
-                push = f"{'adds' if effect > 0 else 'subtracts'} {amount(abs(effect), 3)}"
-            return f"{_state(names[column], cell)}{outside} {push}"
+                return f"{said} counts {'for' if effect > 0 else 'against'} {self.labels[label]}"
+            return f"{said} {'adds' if effect > 0 else 'subtracts'} {amount(abs(effect), 3)}"
 
         return [
-            "; ".join(phrase(row, at, own[at]) for at in order if abs(own[at]) >= 0.05 * abs(own[order[0]]))
-            for row, (order, own) in enumerate(zip(strongest.tolist(), effects.tolist(), strict=True))
+            "; ".join(
+                [phrase(row, at, by) for at, by in zip(order, sizes, strict=True) if abs(by) >= 0.05 * abs(sizes[0])]
+            )
+            for row, (order, sizes) in enumerate(zip(strongest.tolist(), effects.tolist(), strict=True))
         ]

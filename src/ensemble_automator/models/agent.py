@@ -6,6 +6,7 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
+from ensemble_automator.columns import Columnar
 from ensemble_automator.data.dataset import Dataset
 from ensemble_automator.data.text import spell
 from ensemble_automator.errors import InputError
@@ -56,22 +57,24 @@ class Agent:
         seen = network.forward(_flat(data.train.features, variables, encoder))
         return cls(encoder, variables, network, Sharpness.from_rows(*seen, data.train.truth), expert)
 
-    def __call__(self, rows: pd.DataFrame) -> Outputs:
+    def __call__(self, rows: Columnar) -> Outputs:
         states = self.states(rows)
-        return Outputs(self.probabilities(states), states, self.encoder.readable(rows))
+        return Outputs(self.probabilities(states), states, self.encoder.columns(rows))
 
-    def states(self, rows: pd.DataFrame) -> np.ndarray:
+    def states(self, rows: Columnar) -> np.ndarray:
         return _flat(rows, self.variables, self.encoder)
 
     def probabilities(self, states: np.ndarray) -> np.ndarray:
         return self.sharpness(*self.network.forward(states))
 
 
-def _flat(rows: pd.DataFrame, variables: list[Variable], encoder: Encoder) -> np.ndarray:
+def _flat(rows: Columnar, variables: list[Variable], encoder: Encoder) -> np.ndarray:
     """The inverse of `as_frame`. A blank number takes the median."""
     medians, parts = {number.name: number.median for number in encoder.numbers}, []
     for variable in variables:
-        given = pd.to_numeric(cells := rows[variable.name], errors="coerce").to_numpy(np.float64, na_value=np.nan)
+        given = pd.to_numeric(cells := pd.Series(rows[variable.name]), errors="coerce").to_numpy(
+            np.float64, na_value=np.nan
+        )
         values = np.where(np.isnan(given), medians.get(variable.name, np.nan), given)[:, None]
         if variable.levels:
             values = np.where(np.isnan(given)[:, None], values.round(), values) == variable.first + np.arange(

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from ensemble_automator.columns import Columnar, Columns, each
 from ensemble_automator.data.schema import Column
-from ensemble_automator.data.text import key, keys, spellings
+from ensemble_automator.data.text import key, spellings
 from ensemble_automator.models.imagery import Imagery, descriptors
 from ensemble_automator.models.vocabulary import Vocabulary, Words
 
@@ -18,10 +21,10 @@ COMMON_WORDS = 400  # that trees read
 COMMONEST = 50
 
 _DATE_PARTS = {
-    "year": lambda times: 1970 + (times - pd.Timestamp(0)).dt.total_seconds() / (365.2425 * 86_400),
-    "month": lambda times: times.dt.month,
-    "weekday": lambda times: times.dt.day_of_week + 1,
-    "hour": lambda times: times.dt.hour,
+    "year": lambda times: 1970 + (times - pd.Timestamp(0)).total_seconds() / (365.2425 * 86_400),
+    "month": lambda times: times.month,
+    "weekday": lambda times: times.day_of_week + 1,
+    "hour": lambda times: times.hour,
 }
 
 
@@ -57,10 +60,11 @@ class Number:
     def encode(self, values: np.ndarray) -> Iterator[np.ndarray]:
         # A model may follow a trend a little way beyond the training range, but not to absurdity.
         reach = (self.high - self.low) * (2 if self.part == "year" else 0.5)  # new rows are later by their nature
-        held = np.clip(np.where(np.isnan(values), self.median, values), self.low - reach, self.high + reach)
+        held = np.minimum(np.maximum(values, self.low - reach), self.high + reach)
+        held[blank := np.isnan(values)] = self.median
         yield (held - self.median) / self.scale
         if self.flag_blanks:
-            yield np.isnan(values)
+            yield blank
 
 
 @dataclass(frozen=True)
@@ -71,22 +75,39 @@ class Category:
     flag_blanks: bool
     complete: bool  # the levels are all the values that training had
 
-    def respell(self, text: pd.Series) -> pd.Series:
-        """Known values in their usual spelling, others as they are."""
-        usual = {key(level, self.keep_case): level for level in self.levels}
-        return keys(text, self.keep_case).map(usual).astype("str").fillna(text)
+    @cached_property
+    def _usual(self) -> dict[str, str]:
+        return {key(level, self.keep_case): level for level in self.levels}
 
-    def encode(self, text: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-        """Codes (n,), with NaN for other values, and indicators (n, levels). A blank is a level if training had any."""
-        codes = pd.Index(self.levels, dtype="str").get_indexer(text)
-        if self.flag_blanks:
-            codes = np.where(text.isna(), 0, np.where(codes < 0, -1, codes + 1))
-        width = min(len(self.levels) + self.flag_blanks, MAX_INDICATORS)
-        return np.where(codes < 0, np.nan, codes), codes[:, None] == np.arange(width)
+    @cached_property
+    def _codes(self) -> dict[str | None, int]:
+        """A blank is a level if training had any."""
+        return {level: code for code, level in enumerate([None] * self.flag_blanks + self.levels)}
+
+    def respell(self, text: Any) -> np.ndarray:
+        """Known values in their usual spelling, others as they are, and None for blanks."""
+        known, usual = self._codes, self._usual
+        return each(
+            lambda cell: cell if cell is None or cell in known else usual.get(key(cell, self.keep_case), cell), text
+        )
+
+    def encode(self, respelt: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Codes (n,), with NaN for other values, and indicators (n, levels)."""
+        codes = np.fromiter(map(self._codes.get, respelt.tolist(), repeat(np.nan)), np.float32, len(respelt))
+        return codes, codes[:, None] == np.arange(min(len(self._codes), MAX_INDICATORS))
+
+    def unseen(self, respelt: np.ndarray) -> set[str]:
+        return set(respelt.tolist()) - {None} - self._codes.keys() if self.complete else set()
 
 
-def _numbers(values: pd.Series, part: str | None) -> np.ndarray:
-    return (_DATE_PARTS[part](values) if part else values).to_numpy(dtype=np.float64, na_value=np.nan)
+def _numbers(values: Any, part: str | None) -> np.ndarray:
+    return np.asarray(_DATE_PARTS[part](pd.DatetimeIndex(values)) if part else values, np.float64)
+
+
+def _matrix(parts: list[np.ndarray], rows: int) -> np.ndarray:
+    """Of columns (n,) and blocks (n, d), side by side."""
+    blocks = [own[:, None] if own.ndim == 1 else own for own in parts]
+    return np.concatenate([np.empty((rows, 0), np.float32), *blocks], axis=1, dtype=np.float32)
 
 
 def _of_texts(texts: list[tuple[Vocabulary, Words]]) -> dict[str, Any]:
@@ -134,39 +155,37 @@ class Encoder:
         return cls(numbers, categories, texts, imagery)
 
     def readable(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return self.columns(rows).frame(rows.index)
+
+    def columns(self, rows: Columnar) -> Columns:
         """The features in the user's terms, blanks still blank: text for categories, and floats for the rest."""
         return self._readable(rows, *self._media(rows))
 
-    def __call__(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Encoded]:
+    def __call__(self, rows: Columnar) -> tuple[Columns, Encoded]:
         """The readable features, and the matrices."""
         words, pixels = self._media(rows)
         readable = self._readable(rows, words, pixels)
-        numeric = [
-            part.astype(np.float32)
-            for number in self.numbers
-            for part in number.encode(readable[number.name].to_numpy())
-        ]
+        numeric = [part for number in self.numbers for part in number.encode(readable[number.name])]
         coded = [category.encode(readable[category.name]) for category in self.categories]
         texts, own = list(zip(self.texts, words, strict=True)), len(self.numbers) + len(self.categories)
         common = [text.flags(read, range(min(len(text.words), COMMON_WORDS // len(texts)))) for text, read in texts]
-        described = readable.iloc[:, own + sum(len(text.shown) for text in self.texts) :].to_numpy(np.float32)
-        indicators = [each.astype(np.float32) for _, each in coded]
+        described = list(readable.arrays.values())[own + sum(len(text.shown) for text in self.texts) :]
         encoded = Encoded(
-            codes=np.column_stack([*numeric, *(codes.astype(np.float32) for codes, _ in coded), *common, described]),
-            dense=np.column_stack([*numeric, *indicators, described[:, :0]]),
+            codes=_matrix([*numeric, *(codes for codes, _ in coded), *common, *described], len(rows)),
+            dense=_matrix([*numeric, *(indicators for _, indicators in coded)], len(rows)),
             categorical=list(range(len(numeric), len(numeric) + len(coded))),
             pixels=pixels,
         )
         return readable, replace(encoded, **_of_texts(texts)) if texts else encoded
 
-    def _media(self, rows: pd.DataFrame) -> tuple[list[Words], np.ndarray | None]:
+    def _media(self, rows: Columnar) -> tuple[list[Words], np.ndarray | None]:
         pixels = self.imagery.pixels(rows[self.imagery.column]) if self.imagery else None
-        return [text.read(rows[text.column]) for text in self.texts], pixels
+        return [text.read(pd.Series(rows[text.column])) for text in self.texts], pixels
 
-    def _readable(self, rows: pd.DataFrame, words: list[Words], pixels: np.ndarray | None) -> pd.DataFrame:
+    def _readable(self, rows: Columnar, words: list[Words], pixels: np.ndarray | None) -> Columns:
         """The table's own columns, then the words shown, then the measures of texts and images."""
         columns = {number.name: _numbers(rows[number.column], number.part) for number in self.numbers}
-        columns |= {category.name: category.respell(rows[category.name]).array for category in self.categories}
+        columns |= {category.name: category.respell(rows[category.name]) for category in self.categories}
         texts = list(zip(self.texts, words, strict=True))
         made = [text.shown_in(read) for text, read in texts] + [text.measures(read) for text, read in texts]
         made += [descriptors(pixels)] if pixels is not None else []
@@ -174,7 +193,7 @@ class Encoder:
             while name in columns:
                 name += " "
             columns[name] = values
-        return pd.DataFrame(columns, index=rows.index)
+        return Columns(columns, len(rows))
 
     def showing(self, rows: pd.DataFrame, outputs: np.ndarray) -> Self:
         """With the words that go most with a model's outputs (n, k) among the readable features."""
@@ -185,7 +204,6 @@ class Encoder:
             self, texts=[replace(text, shown=list(range(len(text.words[:COMMONEST])))) for text in self.texts]
         )
 
-    def unseen(self, readable: pd.DataFrame) -> dict[str, pd.Series]:
-        """By column, the cells that hold a category which training never had."""
-        cells = {c.name: readable[c.name].dropna().pipe(lambda v, c=c: v[~v.isin(c.levels)]) for c in self.categories}
-        return {c.name: cells[c.name] for c in self.categories if c.complete and len(cells[c.name])}
+    def unseen(self, readable: Columnar) -> dict[str, set[str]]:
+        """By column, the categories that training never had."""
+        return {own.name: new for own in self.categories if (new := own.unseen(readable[own.name]))}

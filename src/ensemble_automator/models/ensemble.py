@@ -1,12 +1,14 @@
 """A weighted mean of fitted models, and the choice of its weights."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from ensemble_automator.columns import Columnar, Columns
 from ensemble_automator.models.backbone import Backbone
 from ensemble_automator.models.dense import Dense
 from ensemble_automator.models.encoding import Encoded, Encoder
@@ -26,7 +28,11 @@ class Outputs:
 
     values: np.ndarray  # (n, k) probabilities, or (n, 1) values in the target's units
     features: np.ndarray  # (n, d), for distance scores
-    readable: pd.DataFrame  # the inputs in the user's terms, for equations
+    columns: Columnar  # the inputs in the user's terms, for equations
+
+    @cached_property
+    def readable(self) -> pd.DataFrame:
+        return self.columns.frame() if isinstance(self.columns, Columns) else self.columns
 
 
 @dataclass(frozen=True)
@@ -56,10 +62,10 @@ class Ensemble:
             return self.lens.features(encoded)
         return np.nan_to_num(encoded.codes) if self.encoder.texts or self.encoder.imagery else encoded.dense
 
-    def __call__(self, rows: pd.DataFrame) -> Outputs:
+    def __call__(self, rows: Columnar) -> Outputs:
         readable, encoded = self.encoder(rows)
         if self.backbone and (imagery := self.encoder.imagery):
-            raw = self.backbone.raw(imagery, rows[imagery.column])
+            raw = self.backbone.raw(imagery, pd.Series(rows[imagery.column]))
             encoded = replace(encoded, embedding=self.backbone.embedding(raw))
         mean = sum(m.weight / len(m.models) * model(encoded) for m in self.members for model in m.models)
         # Matrix products round differently in batches of different sizes. Dropping those last bits keeps ties tied.

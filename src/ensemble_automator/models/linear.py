@@ -54,7 +54,7 @@ def fit_terms(fold: Fold, allowance: Allowance, *, penalty: float) -> Head:
 
 def _landmarks(rows: np.ndarray, gamma: float) -> np.ndarray:
     """The means of sets of like rows. No row is in two."""
-    near, free, means = nearness(rows, rows, gamma), np.ones(len(rows), bool), []
+    near, free, means = nearness(rows, rows, gamma), np.ones(len(rows), bool), list[np.ndarray]()
     for at in range(len(rows)):
         if free[at] and (free.sum() >= POOLED or not means):
             members = np.argsort(np.where(free, -near[at], np.inf))[:POOLED]

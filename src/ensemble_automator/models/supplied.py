@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from ensemble_automator.columns import Columnar
 from ensemble_automator.conformal import inputs
 from ensemble_automator.conformal.scores.probability import malformed_row
 from ensemble_automator.data.schema import Column
@@ -190,7 +191,7 @@ class Supplied:
     source: Annotated[InColumns | FromModel, Field(discriminator="kind")]
     kind: Literal["supplied"] = "supplied"
 
-    def outputs(self, rows: pd.DataFrame, values: np.ndarray) -> Outputs:
+    def outputs(self, rows: Columnar, values: np.ndarray) -> Outputs:
         """From typed rows and what `source` read for them. With no features, distances are between the outputs."""
         readable, encoded = self.encoder(rows)
-        return Outputs(values, encoded.dense if readable.shape[1] else values, readable)
+        return Outputs(values, encoded.dense if readable.arrays else values, readable)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 # LightGBM's settings for growing the same trees every time, in silence.
 REPEATABLE: dict[str, Any] = {"num_threads": 1, "deterministic": True, "force_col_wise": True, "verbose": -1}
+THREADED_ROWS = 2_000
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,9 @@ class Trees:
     def __call__(self, rows: Encoded) -> np.ndarray:
         """(n, k) probabilities, or (n, 1) values."""
         width = 1 if self.n_outputs == 2 else self.n_outputs
-        outputs = np.asarray(self._booster.predict(rows.codes)).reshape(len(rows.codes), width)
+        # On a busy machine, waking the other threads takes a hundred times as long as a few rows do.
+        threads = 1 if len(rows.codes) < THREADED_ROWS else 0
+        outputs = np.asarray(self._booster.predict(rows.codes, num_threads=threads)).reshape(len(rows.codes), width)
         return np.hstack([1 - outputs, outputs]) if self.n_outputs == 2 else outputs
 
     def __getstate__(self) -> dict[str, Any]:

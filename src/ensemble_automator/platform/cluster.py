@@ -54,19 +54,19 @@ def running_address() -> str | None:
     if named not in ("", "auto"):
         if named.startswith("http"):
             raise InputError(f"RAY_ADDRESS is {named}, a dashboard. Set it to the head's host:port, often port 6379.")
-        if not _answers(named):
+        if not answers(named):
             raise InputError(f"RAY_ADDRESS is {named}, where no Ray cluster answers. Start one or unset RAY_ADDRESS.")
         return named
     # Not Ray's own "auto", which would also join another run's private cluster and die with it.
     started = read_ray_address()
-    if started and _answers(started):
+    if started and answers(started):
         return started
     if named:
         raise InputError("RAY_ADDRESS is auto, but no Ray cluster is running here. Start one or unset RAY_ADDRESS.")
     return None
 
 
-def _answers(address: str) -> bool:
+def answers(address: str) -> bool:
     """Ray itself would retry a dead address for minutes."""
     with suppress(OSError, ValueError):
         parts = urlsplit(address if "://" in address else f"//{address}")
@@ -106,17 +106,21 @@ def _share_out(description: str, wanted: int | None, on_wait: Callable[[], None]
     return Cluster(description, workers, math.floor(100 / math.ceil(workers / gpus)) / 100, waited)
 
 
-def _init(**options: Any) -> None:
+def _init(**options: Any) -> dict[str, Any]:
     # Interrupted halfway, ray.init crashes the process at exit. Ray's own SIGTERM handler prints a stack dump.
     with signals_held(), mock.patch("ray._private.utils.set_sigterm_handler"):
-        ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options)
+        return ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options).address_info
 
 
 @contextmanager
 def _joined(address: str) -> Iterator[None]:
     try:
         try:
-            _init(address=address)
+            is_local = address.startswith("127.")  # then the driver keeps to loopback too
+            with mock.patch.object(
+                ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER and not is_local
+            ):
+                _init(address=address)
         except (ConnectionError, RuntimeError, ray.exceptions.AuthenticationError) as error:
             raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from None
         yield
@@ -125,22 +129,30 @@ def _joined(address: str) -> Iterator[None]:
 
 
 @contextmanager
-def _embedded(workers: int | None) -> Iterator[None]:
+def private_ray(variables: dict[str, str], **options: Any) -> Iterator[dict[str, Any]]:
+    """A Ray on loopback that is gone with its files when the block ends. Yields its addresses."""
     # Ray's sockets live in here, and their paths must be short.
     parent = next((p for p in (get_default_system_temp_dir(), "/tmp") if len(p) <= 24 and Path(p).is_dir()), None)
     with ExitStack() as stack:
-        # A token of its own keeps other local users out, and keeps Ray from writing one into the user's home.
         stack.callback(AuthenticationTokenLoader.instance().reset_cache)
-        stack.enter_context(environment(_PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
+        stack.enter_context(environment(_PRIVATE | variables))
         AuthenticationTokenLoader.instance().reset_cache()
         stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))  # read at Ray's import
-        # The dashboard asks cloud metadata addresses who its provider is, even with include_dashboard=False.
-        # The autoscaler and the log forwarder only cost start-up time.
-        for starter in ("start_api_server", "start_monitor", "start_log_monitor"):
+        for starter in ("start_monitor", "start_log_monitor"):  # the autoscaler and the log forwarder only cost time
             stack.enter_context(mock.patch.object(Node, starter))
         scratch = tempfile.mkdtemp(prefix="ea", dir=parent)
         stack.callback(_shut_down, scratch)
-        _init(address="local", num_cpus=workers, include_dashboard=False, _temp_dir=scratch)
+        yield _init(address="local", _temp_dir=scratch, **options)
+
+
+@contextmanager
+def _embedded(workers: int | None) -> Iterator[None]:
+    # The dashboard asks cloud metadata addresses who its provider is, even with include_dashboard=False.
+    # A token of its own keeps other local users out, and keeps Ray from writing one into the user's home.
+    with (
+        mock.patch.object(Node, "start_api_server"),
+        private_ray({"RAY_AUTH_TOKEN": secrets.token_hex(32)}, num_cpus=workers, include_dashboard=False),
+    ):
         yield
 
 

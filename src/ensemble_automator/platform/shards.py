@@ -3,7 +3,8 @@
 import functools
 import importlib
 import math
-from collections import deque
+import time
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
@@ -14,10 +15,11 @@ import ray
 from ensemble_automator.errors import InputError
 
 MAX_SHARD_ROWS = 10_000  # bounds an actor's memory
+RETRIES = 3
 
 
 class _Shard:
-    """Every call is pure and names its state, so Ray can restart a dead actor and retry."""
+    """Every call is pure and names its state, so it can be made again after an actor has died."""
 
     def __init__(self) -> None:
         self._fetch = functools.cache(ray.get)
@@ -40,6 +42,11 @@ def _result(call: Any, others: list[Any]) -> Any:
         raise
 
 
+def _cannot_start(error: Exception) -> bool:
+    """As when a node lacks this package. Restarting would not help."""
+    return bool(getattr(error, "actor_init_failed", False))
+
+
 def _import(state: Any, module: str) -> None:
     importlib.import_module(module)
 
@@ -56,7 +63,7 @@ class Shards:
     def importing(self, module: str) -> Self:
         """Has the actors load a module now, without waiting for them."""
         for actor in self.actors:
-            actor.apply.options(max_task_retries=0).remote(self._state, _import, module)
+            actor.apply.remote(self._state, _import, module)
         return self
 
     def map(self, function: Callable[..., dict[str, np.ndarray]], rows: Any, *shared: Any) -> dict[str, np.ndarray]:
@@ -73,18 +80,41 @@ class Shards:
 
     def _spread(self, function: Callable[..., Any], count: int, arguments: Callable[[int], Any]) -> list[Any]:
         waiting, results = deque(range(count)), dict[int, Any]()
-        # A shard goes only to an actor that has answered, so one that never gets a CPU holds nothing up.
-        calls: dict[Any, tuple[Any, int | None]] = {
-            actor.__ray_ready__.options(max_task_retries=0).remote(): (actor, None)  # a retry prints a message
-            for actor in self.actors
-        }
+        losses = Counter[int]()
+
+        def ready(actor: Any) -> dict[Any, tuple[Any, int | None]]:
+            return {actor.__ray_ready__.remote(): (actor, None)}
+
+        # A shard goes only to an actor that has answered, so one that never gets a CPU holds nothing up. That is also
+        # why Ray does not retry: it would wait for a lost node's actor, which may have nowhere to start again.
+        calls = {call: place for actor in self.actors for call, place in ready(actor).items()}
+        idle: list[Any] = []
         while len(results) < count:
             (call,), _ = ray.wait(list(calls))
-            actor, finished = calls.pop(call)
-            if finished is not None:
-                results[finished] = _result(call, list(calls))
-            if waiting:
-                at = waiting.popleft()
+            actor, at = calls.pop(call)
+            try:
+                result = _result(call, list(calls))
+            except (
+                ray.exceptions.RayActorError,
+                ray.exceptions.ObjectLostError,
+                ray.exceptions.OutOfMemoryError,
+            ) as error:
+                if at is None and _cannot_start(error):
+                    raise
+                if at is not None:
+                    losses[at] += 1
+                    if losses[at] > RETRIES:
+                        raise InputError(
+                            f"A shard's actor died {losses[at]} times. If memory ran out, lower --workers."
+                        ) from error
+                    waiting.appendleft(at)
+                time.sleep(0.1)
+                calls |= ready(actor)
+            else:
+                idle.append(actor)
+                results |= {} if at is None else {at: result}
+            while waiting and idle:
+                actor, at = idle.pop(), waiting.popleft()
                 calls[actor.apply.remote(self._state, function, *arguments(at))] = actor, at
         return [results[at] for at in range(count)]
 
@@ -92,7 +122,7 @@ class Shards:
 @contextmanager
 def shard_actors(state: Any, count: int, gpus: float = 0) -> Iterator[Shards]:
     """`count` actors that each hold `state` and take one CPU, and that share of a GPU."""
-    shard = ray.remote(num_cpus=1, num_gpus=gpus, max_restarts=2, max_task_retries=2)(_Shard)
+    shard = ray.remote(num_cpus=1, num_gpus=gpus, max_restarts=-1)(_Shard)
     actors = [shard.remote() for _ in range(count)]
     try:
         yield Shards(state, actors)

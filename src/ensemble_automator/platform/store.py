@@ -5,15 +5,32 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 HOME = Path("automator-runs")  # in the working folder: run folders by default, and the MLflow store
+ARTIFACTS = "mlflow-artifacts"
 QUIET_MLFLOW = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 
 
+def lasting(path: Path) -> Path:
+    """A Ray job's working folder is deleted after it, so there a relative path starts from the user's home."""
+    if path.is_absolute() or "working_dir_files" not in Path.cwd().parts:
+        return path
+    return Path.home() / (path if path.parts[:1] == HOME.parts else HOME / path)
+
+
+def home() -> Path:
+    return lasting(HOME)
+
+
 def tracking_uri() -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{(HOME / 'mlflow.db').resolve().as_posix()}"
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{(home() / 'mlflow.db').resolve().as_posix()}"
 
 
 def sqlite_file(uri: str) -> Path | None:
     return Path(uri.removeprefix("sqlite:///")).resolve() if uri.startswith("sqlite:///") else None
+
+
+def artifacts_of(uri: str) -> str | None:
+    """Beside a SQLite store. Any other has its own place for them."""
+    return (database.parent / ARTIFACTS).as_uri() if (database := sqlite_file(uri)) else None
 
 
 def without_password(uri: str) -> str:

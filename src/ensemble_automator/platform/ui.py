@@ -12,7 +12,14 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from ensemble_automator.errors import InputError
-from ensemble_automator.platform.store import QUIET_MLFLOW, runs_link, sqlite_file, tracking_uri, without_password
+from ensemble_automator.platform.store import (
+    QUIET_MLFLOW,
+    artifacts_of,
+    runs_link,
+    sqlite_file,
+    tracking_uri,
+    without_password,
+)
 from ensemble_automator.platform.tracking import latest_experiment
 
 HOST = "127.0.0.1"
@@ -29,16 +36,16 @@ def show_runs(port: int | None, announce: Callable[[str], None]) -> None:
         announce(runs_link(without_password(uri), latest_experiment(uri)))
         return
     experiment = latest_experiment(uri)
-    with _serve(uri, port) as (address, server):
+    with serving_store(uri, port, "--port") as (address, server):
         announce(f"{runs_link(address, experiment)}\nPress Ctrl-C to stop.")
         server.wait()
 
 
-def _free_port(wanted: int | None) -> int:
-    for port in [USUAL_PORT, 0] if wanted is None else [wanted]:
+def free_port(wanted: int | None, usual: int, option: str) -> int:
+    for port in [usual, 0] if wanted is None else [wanted]:
         with suppress(OSError, OverflowError), socket.create_server((HOST, port)) as probe:
             return probe.getsockname()[1]
-    raise InputError(f"Port {wanted} is not free. Choose another with --port.")
+    raise InputError(f"Port {wanted} is not free. Choose another with {option}.")
 
 
 def _listening(port: int) -> bool:
@@ -47,12 +54,14 @@ def _listening(port: int) -> bool:
 
 
 @contextmanager
-def _serve(uri: str, port: int | None) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+def serving_store(uri: str, port: int | None, option: str) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
     """The server's address and process, once it answers. It is stopped when the block ends."""
-    port = _free_port(port)
+    port = free_port(port, USUAL_PORT, option)
     # One worker and no job runner take a sixth of the default's memory. The URI may hold a password: not in argv.
     variables = QUIET_MLFLOW | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_BACKEND_STORE_URI": uri}
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
+    if artifacts := artifacts_of(uri):  # as files, so that an experiment is the same with and without the server
+        command += ["--no-serve-artifacts", "--default-artifact-root", artifacts]
     with tempfile.TemporaryFile() as log:
         server = subprocess.Popen(command, env=os.environ | variables, stdout=log, stderr=log)
         try:

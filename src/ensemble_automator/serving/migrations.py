@@ -67,5 +67,5 @@ def _from_2(tree: Tree) -> Tree:
     return tree | {"explanation": old and old | {"equations": list(map(_equation_from_2, old["equations"]))}}
 
 
-# Format 4 only added fields, for text and images.
+# Format 4 only added fields, for text, images and the monitor.
 MIGRATIONS: dict[int, Callable[[Tree], Tree]] = {1: _from_1, 2: _from_2, 3: lambda tree: tree}

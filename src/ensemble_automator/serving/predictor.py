@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import ConfigDict, Field, with_config
 
+from ensemble_automator.columns import Columnar
 from ensemble_automator.conformal.online import STEP, Level
 from ensemble_automator.data.dates import DateOrder
 from ensemble_automator.data.folders import images_in
@@ -22,6 +23,7 @@ from ensemble_automator.models.agent import Agent
 from ensemble_automator.models.ensemble import Ensemble, Outputs
 from ensemble_automator.models.supplied import FromModel, Supplied
 from ensemble_automator.serving.guard import GuardedPolicy
+from ensemble_automator.serving.reference import Reference
 from ensemble_automator.serving.trust import Arrays, LabelSets, Trust
 
 BATCH_ROWS = 20_000  # bounds the memory that the models' layers take
@@ -40,6 +42,7 @@ class Predictor:
     trust: Annotated[Trust, Field(discriminator="kind")]
     explanation: Explanation | None
     coverage: float
+    reference: Reference | None = None  # none before format 4
 
     def __repr__(self) -> str:
         return f"Predictor(target={self.schema.target!r}, coverage={self.coverage})"
@@ -88,7 +91,7 @@ class Predictor:
 
     def q_values(self, data: Source) -> pd.DataFrame:
         """For an agent: a column for each action, of the discounted return that it expects."""
-        agent, table = self._agent(), self._table(data, ReadOptions())
+        agent, table = self._agent(), self.table(data, ReadOptions())
         _, values = agent.network.forward(agent.states(self.schema.read(table)))
         return pd.DataFrame(values, data.index if isinstance(data, pd.DataFrame) else None, self.target.classes)
 
@@ -106,68 +109,92 @@ class Predictor:
             raise InputError("This predictor is of a table. Only a run on an environment has an agent.")
         return self.model
 
-    def answer(self, given: pd.DataFrame, readable: pd.DataFrame, assessed: Arrays, details: bool) -> pd.DataFrame:
+    @property
+    def wanted(self) -> list[str]:
+        """The columns that it reads."""
+        own = self.model.source.names if isinstance(self.model, Supplied) else []
+        return [column.name for column in self.schema.features] + own
+
+    def answer(self, given: dict[str, Any], readable: Columnar, assessed: Arrays, details: bool) -> dict[str, Any]:
         """The `given` columns, then the answers for rows that are already assessed."""
         columns: dict[str, Any] = {
             **self.trust.columns(assessed),
-            "reason": self.explanation.reasons(readable, assessed["values"]) if self.explanation else NO_REASON,
+            "reason": self.explanation.reasons(readable, assessed["values"])
+            if self.explanation
+            else [NO_REASON] * len(readable),
             **(self.trust.details(assessed) if details else {}),
         }
-        echoed = {f"{name} (input)" if name in columns else name: cells.array for name, cells in given.items()}
-        return pd.DataFrame(echoed | columns, index=given.index)
+        return {f"{name} (input)" if name in columns else name: cells for name, cells in given.items()} | columns
 
-    def _table(self, data: Source, options: ReadOptions) -> Table:
-        wanted = [column.name for column in self.schema.features]
+    def table(self, data: Source, options: ReadOptions, images: bool = True) -> Table:
+        """`images` lets the data be an image, or a folder of them."""
         if isinstance(self.model, Agent) and isinstance(data, np.ndarray | list | tuple):
             rows = np.atleast_2d(np.asarray(data, dtype=object))
-            if rows.shape[1:] != (len(wanted),):
-                raise InputError(f"Each state must be a row of {listing(wanted)}, and these have shape {rows.shape}.")
-            data = pd.DataFrame(rows, columns=wanted).infer_objects()
-        if self.schema.image and (table := images_in(data, self.schema.image.name)):
+            if rows.shape[1:] != (len(self.wanted),):
+                raise InputError(
+                    f"Each state must be a row of {listing(self.wanted)}, and these have shape {rows.shape}."
+                )
+            data = pd.DataFrame(rows, columns=self.wanted).infer_objects()
+        if images and self.schema.image and (table := images_in(data, self.schema.image.name)):
             return table
-        table = read_table(
-            data, wanted + (self.model.source.names if isinstance(self.model, Supplied) else []), options
-        )
+        table = read_table(data, self.wanted, options)
         if not len(table.cells) and not isinstance(data, pd.DataFrame):
             raise InputError(f"{table.name} has no rows below its header.")
         return table
 
-    def _outputs(self, table: Table, data: Source) -> Iterator[tuple[slice, Outputs]]:
+    def outputs(self, table: Table, data: Source | None = None) -> Iterator[tuple[slice, Outputs]]:
+        """By batches of rows. A user's own model is handed `data`. Warnings are added to the table's notes."""
         size = BATCH_IMAGES if self.schema.image else BATCH_TEXTS if self.schema.media else BATCH_ROWS
         batches = [slice(start, start + size) for start in range(0, max(len(table.cells), 1), size)]
         if isinstance(self.model, Supplied):
             values, rows = self.model.source.read(table, data), self.schema.read(table)
-            yield from ((batch, self.model.outputs(rows.iloc[batch], values[batch])) for batch in batches)
+            yield from ((batch, self.model.outputs(rows.part(batch), values[batch])) for batch in batches)
             return
         rows, unseen = self.schema.read(table), dict[str, set[str]]()
         for batch in batches:
-            outputs = self.model(self.schema.decoded(rows.iloc[batch]))
-            for name, cells in self.model.encoder.unseen(outputs.readable).items():
-                unseen.setdefault(name, set()).update(cells)
+            outputs = self.model(self.schema.decoded(rows.part(batch)))
+            for name, new in self.model.encoder.unseen(outputs.columns).items():
+                unseen.setdefault(name, set()).update(new)
             yield batch, outputs
         table.notes += [
             f"{name!r} holds {listing(sorted(new))}, which no training row had." for name, new in unseen.items()
         ]
 
+    def answer_batches(
+        self, table: Table, coverage: float, details: bool, data: Source | None = None, level: Level | None = None
+    ) -> Iterator[tuple[slice, dict[str, Any]]]:
+        ids = self.schema.read_ids(table)
+        for batch, outputs in self.outputs(table, data):
+            assessed = self.trust.assess(outputs, coverage)
+            assessed = self.trust.at_level(assessed, np.array([level.miss])) if level else assessed
+            yield batch, self.answer(ids.part(batch).arrays, outputs.columns, assessed, details)
+
+    def answers(
+        self, table: Table, coverage: float, details: bool, data: Source | None = None, level: Level | None = None
+    ) -> pd.DataFrame:
+        """With the table's index."""
+        batches = self.answer_batches(table, coverage, details, data, level)
+        frames = [pd.DataFrame(columns, table.cells.index[batch]) for batch, columns in batches]
+        return frames[0] if len(frames) == 1 else pd.concat(frames)
+
+    def warm_up(self) -> None:
+        """Loads the libraries and compiled loops that the first answer would wait for."""
+        self.answers(read_table(pd.DataFrame(columns=self.wanted), [], ReadOptions()), self.coverage, details=True)
+
     def _answers(
         self, data: Source, options: ReadOptions, coverage: float, level: Level | None, details: bool
     ) -> pd.DataFrame:
-        table = self._table(data, options)
-        ids, batches = self.schema.read_ids(table), []
-        for batch, outputs in self._outputs(table, data):
-            assessed = self.trust.assess(outputs, coverage)
-            assessed = self.trust.at_level(assessed, np.array([level.miss])) if level else assessed
-            batches.append(self.answer(ids.iloc[batch], outputs.readable, assessed, details))
+        table = self.table(data, options)
+        answers = self.answers(table, coverage, details, data, level)
         for message in table.notes:
             warnings.warn(message, InputWarning, stacklevel=3)
-        answers = pd.concat(batches)
         return answers if isinstance(data, pd.DataFrame) else answers.reset_index(drop=True)
 
     def _true_p_values(self, data: Source) -> np.ndarray:
         """Of the rows that have a target."""
-        table = self._table(data, ReadOptions())
+        table = self.table(data, ReadOptions())
         truth, p_values = self.target.read(table), []
-        for batch, outputs in self._outputs(table, data):
+        for batch, outputs in self.outputs(table, data):
             known = ~np.isnan(truth[batch])
             assessed = {name: values[known] for name, values in self.trust.assess(outputs, self.coverage).items()}
             p_values.append(self.trust.true_p_values(assessed, self.target.typed(truth[batch][known])))

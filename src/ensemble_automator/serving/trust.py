@@ -5,6 +5,7 @@
 
 import warnings
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -74,8 +75,8 @@ class LabelSets:
             return self.centroids(self.normal(features) if self.normal else features)
         return SCORES[name](probabilities, self.seed)
 
-    def _scores(self, outputs: Outputs) -> Arrays:
-        return {name: self._score(name, outputs.values, outputs.features) for name in {*self.rankings, self.set_score}}
+    def _scores(self, outputs: Outputs, rankings: list[str]) -> Arrays:
+        return {name: self._score(name, outputs.values, outputs.features) for name in {*rankings, self.set_score}}
 
     def confidence(self, probabilities: np.ndarray, features: np.ndarray) -> np.ndarray:
         """As `assess` gives it, with none of the rest."""
@@ -84,7 +85,7 @@ class LabelSets:
 
     def nonconformity(self, outputs: Outputs, truth: np.ndarray) -> Arrays:
         """`score` is that of the true label which decides the sets."""
-        scores, predicted = self._scores(outputs), outputs.values.argmax(axis=1)
+        scores, predicted = self._scores(outputs, self.rankings), outputs.values.argmax(axis=1)
         return {
             "score": of_truth(scores[self.set_score], truth),
             **{f"score/{name}": of_truth(scores[name], truth) for name in self.rankings},
@@ -110,15 +111,17 @@ class LabelSets:
             message = f"The run could not certify accuracy {self.certificate.accuracy}, so there is no accept column."
             warnings.warn(message, InputWarning, stacklevel=3)
 
-    def assess(self, outputs: Outputs, coverage: float) -> Arrays:
-        scores, predicted = self._scores(outputs), outputs.values.argmax(axis=1)
-        p_values = {name: self.marginal[name].p_values(scores[name]) for name in self.rankings}
+    def assess(self, outputs: Outputs, coverage: float, compare: bool = False) -> Arrays:
+        """`compare` adds the confidence by each of the other `rankings`."""
+        rankings = self.rankings if compare else [self.confidence_score]
+        scores, predicted = self._scores(outputs, rankings), outputs.values.argmax(axis=1)
+        p_values = {name: self.marginal[name].p_values(scores[name]) for name in rankings}
         assessed = {
             "values": outputs.values,
             "p_values": self.for_sets.p_values(scores[self.set_score]),
             "credibility": credibility(p_values[self.confidence_score]),
             **{f"confidence/{name}": confidence(p, predicted) for name, p in p_values.items()},
-            **{f"rank/{name}": rival_score(scores[name], predicted) for name in self.rankings},
+            **{f"rank/{name}": rival_score(scores[name], predicted) for name in rankings},
         }
         if self.certificate and self.certificate.certified:
             assessed["accept"] = self.certificate.accept(assessed[f"rank/{self.confidence_score}"])
@@ -140,14 +143,18 @@ class LabelSets:
 
     def answers(self, positions: np.ndarray) -> list[Label]:
         """Class positions as the user's labels."""
-        return [self.classes[position] for position in positions]
+        return list(map(self.classes.__getitem__, positions.tolist()))
+
+    def _sets(self, sets: np.ndarray) -> np.ndarray:
+        """(n,) lists. Few sets differ, so each is built once and copied."""
+        patterns = np.ascontiguousarray(sets).view(f"S{len(self.classes)}")[:, 0].tolist()
+        labels = {pattern: list(compress(self.classes, pattern)) for pattern in set(patterns)}
+        return np.fromiter(map(list.copy, map(labels.__getitem__, patterns)), object, len(patterns))
 
     def columns(self, assessed: Arrays) -> dict[str, Any]:
         return {
             "prediction": self.answers(assessed["values"].argmax(axis=1)),
-            "set": [
-                [c for c, held in zip(self.classes, row, strict=True) if held] for row in assessed["sets"].tolist()
-            ],
+            "set": self._sets(assessed["sets"]),
             "confidence": assessed[f"confidence/{self.confidence_score}"],
             "credibility": assessed["credibility"],
             **({"accept": assessed["accept"]} if "accept" in assessed else {}),
@@ -188,7 +195,7 @@ class Intervals:
     def check(self, coverage: float) -> None:
         _require(coverage, self.calibration)
 
-    def assess(self, outputs: Outputs, coverage: float) -> Arrays:
+    def assess(self, outputs: Outputs, coverage: float, compare: bool = False) -> Arrays:
         assessed = {"values": outputs.values, "difficulty": self._difficulty(outputs)}
         return self.at_level(assessed, np.array([miss_rate(coverage)]))
 

@@ -57,9 +57,8 @@ def plan_agents(source: Any, settings: dict[str, Any]) -> AgentPlan:
     is_object = not isinstance(given, str | PathLike | None)
     source, config = resolve(source, settings | {"expert": None} if is_object else settings, RunConfig)
     config.check_suits(environment=True)
-    folders = {name: path.expanduser().resolve() for name in ("out", "checkpoint") if (path := getattr(config, name))}
-    for name, folder in folders.items():
-        check_unused(folder, f"--{name}")
+    if checkpoint := config.checkpoint and config.checkpoint.expanduser().resolve():
+        check_unused(checkpoint, "--checkpoint")
     if len({stage_name(share) for share in config.stages}) < len(config.stages):
         raise InputError(f"--stages must all differ: {config.stages}.")
     if (config.episodes or math.inf) < (needed := episodes_needed(config.coverage)):
@@ -67,7 +66,7 @@ def plan_agents(source: Any, settings: dict[str, Any]) -> AgentPlan:
     environment = open_environment(environment_in(source) or "", config)
     expert = own_expert(given if is_object else config.expert, environment) if is_object or config.expert else None
     limit = config.time_limit or (None if config.trials or config.steps else ENVIRONMENT_TIME_LIMIT)
-    resolved = folders | {"time_limit": limit} | ({"expert": expert.source} if expert else {})
+    resolved = {"checkpoint": checkpoint, "time_limit": limit} | ({"expert": expert.source} if expert else {})
     if limit and (least := FEWEST_STEPS * environment.step_seconds) > max(limit / 2, 5):
         message = (
             f"A step of {environment.name} takes {amount(1000 * environment.step_seconds, 2)} ms, so the least "

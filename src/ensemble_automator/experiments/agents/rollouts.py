@@ -64,6 +64,7 @@ def roll_out(
         omitted={},
         split_by="by episode",
         notes=[f"An episode of over {most:,} steps gave that many, at random."] * bool(ids["step"].max() >= most),
+        groups_column="episode",
         class_names=environment.action_names,
     )
     return data, np.concatenate(returns)

@@ -28,7 +28,7 @@ def reproduce(config: ReproduceConfig) -> Path:
                 with terminal.stage(name, f"{name}, seed {seed}"):
                     settings = {"seed": seed, "out": folder / "runs" / f"{name}-{seed}"}
                     finished = pipeline.run(name, settings, started=time.time(), dry_run=False, quiet=True)
-                    assert finished
+                    assert finished and finished.results
                     measured += STUDIES[name].measure(name, finished.results)
                     write_page(folder, measured)
     terminal.say("\nOn all test rows, then on the confident half", "bold")

@@ -65,13 +65,13 @@ def _with_literal(study: str, model: str, results: Results) -> Measured:
     return replace(own, figures=own.figures | figures, tenths={LITERAL: in_tenths(literal, right), **own.tenths})
 
 
-def classic_alone(results: Results) -> Results:
-    """The sweep's trial of the textbook network, calibrated and tested as if it were the whole ensemble."""
+def alone(results: Results, place: int) -> Results:
+    """One of the sweep's `compared` trials, calibrated and tested as if it were the whole ensemble."""
     data, ensemble = results.data, results.predictor.model
     assert isinstance(ensemble, Ensemble) and results.standings
-    if not results.standings.classic:
+    if place not in results.standings.compared:
         raise RuntimeError(f"The trial of the report's network failed on {data.name}. See the run's leaderboard.csv.")
-    trial, fit = results.standings.classic
+    trial, fit = results.standings.compared[place]
     lens = fit.models[0] if isinstance(fit.models[0], Network) else None
     model = replace(ensemble, members=[Member(trial.number, 1.0, fit.models)], backbone=None, lens=lens)
     readable, encoded = model.encoder(data.train.features)
@@ -80,10 +80,11 @@ def classic_alone(results: Results) -> Results:
     return calibrate_and_test(results.config, data, model, choice, partial(in_batches, model)).results(None)
 
 
-def of_classifier(network: str, study: str, results: Results) -> list[Measured]:
+def of_classifier(networks: list[str], study: str, results: Results) -> list[Measured]:
     has_backbone = getattr(results.predictor.model, "backbone", None)
     ensemble = "our ensemble" + ", with a backbone" * bool(has_backbone)
-    return [_with_literal(study, network, classic_alone(results)), _measured(study, ensemble, results)]
+    first, *others = ((study, name, alone(results, place)) for place, name in enumerate(networks))
+    return [_with_literal(*first), *(_measured(*own) for own in others), _measured(study, ensemble, results)]
 
 
 def of_agents(study: str, results: Results) -> list[Measured]:
@@ -103,7 +104,7 @@ def of_equations(study: str, results: Results) -> list[Measured]:
     for model, own, form in (
         ("sum of powers, 5 columns", on_five, "powers"),
         ("our equation, 5 columns", on_five, "any"),
-        (f"our equation, {len(data.schema.features)} columns", data, "any"),
+        ("our equation, all columns", data, "any"),
     ):
         column = fit_column(own, ExplainConfig.model_validate({"form": form, "seed": seed}), is_small=True)
         measured.append(Measured(study, model, seed, rows, {"all": column.metrics["within_5_percent"]}))

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from ensemble_automator.conformal.metrics import BINS, wilson
+from ensemble_automator.data.whole import write_whole
 from ensemble_automator.data.writers import write_table
 from ensemble_automator.experiments.drawing import BLUE, GREY, ORANGE, svg
 from ensemble_automator.experiments.report import render
@@ -84,8 +85,10 @@ def _markdown(table: pd.DataFrame) -> str:
 
 def _draw(tenths: pd.DataFrame, figure: Figure) -> None:
     accuracy, counts = figure.subplots(1, 2)
-    first = tenths["model"].iloc[0]
-    series = tenths[(tenths["rule"] == OURS) | (tenths["model"] == first)].groupby(["model", "rule"], sort=False)
+    first, last = tenths["model"].iloc[[0, -1]]
+    series = tenths[(tenths["model"] == first) | ((tenths["rule"] == OURS) & (tenths["model"] == last))].groupby(
+        ["model", "rule"], sort=False
+    )
     width = 0.8 / BINS / series.ngroups
     for at, (((model, rule), own), colour) in enumerate(zip(series, (GREY, ORANGE, BLUE), strict=False)):
         places, has_rows = own["confidence"] + 0.1 / BINS + (at + 0.5) * width, own["count"] > 0
@@ -108,11 +111,10 @@ def write_page(folder: Path, measured: list[Measured]) -> None:
     if "half_literal" in figures:
         tables["rules"] = _table(figures.dropna(subset="half_literal"), _RULES).drop(columns="Test rows")
     drawn = {name: svg(partial(_draw, own)) for name, own in tenths.groupby("study", sort=False)}
-    (folder / "figures").mkdir(exist_ok=True)
     for name, text in drawn.items():
-        (folder / "figures" / f"{name}.svg").write_text(text, "utf-8")
+        write_whole(folder / "figures" / f"{name}.svg", text)
     write_table(figures, folder / "results.csv")
     write_table(tenths, folder / "tenths.csv")
-    (folder / "results.md").write_text("\n".join(map(_markdown, tables.values())), "utf-8")
+    write_whole(folder / "results.md", "\n".join(map(_markdown, tables.values())))
     values = {"tables": tables, "studies": STUDIES, "claimed": CLAIMED, "results": figures}
-    (folder / "report.html").write_text(render("reproduction.html", drawn, [], **values), "utf-8")
+    write_whole(folder / "report.html", render("reproduction.html", drawn, [], **values))

@@ -17,9 +17,9 @@ class Study:
 
 
 STUDIES = {
-    "loans": Study("Loans", partial(of_classifier, "three-layer network"), 0.75, 0.86),
-    "spam": Study("Spam", partial(of_classifier, "LSTM"), 0.72),
-    "covid-ct": Study("CT scans", partial(of_classifier, "two-layer CNN"), 0.62, 0.72),
+    "loans": Study("Loans", partial(of_classifier, ["three-layer network"]), 0.75, 0.86),
+    "spam": Study("Spam", partial(of_classifier, ["LSTM"]), 0.72),
+    "covid-ct": Study("CT scans", partial(of_classifier, ["two-layer CNN", "two-layer CNN, normalised"]), 0.62, 0.72),
     "lunar-lander": Study("Lunar Lander", of_agents, 0.55, 0.61),
     "soccer": Study("Soccer ratings", of_equations, 0.60),
 }
