@@ -1,6 +1,7 @@
-SUPPORTED = import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))
-PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do $$p -c '$(SUPPORTED)' 2>/dev/null && echo $$p && break; done)
+PYTHON ?= python$(shell cat .python-version)
 BIN = .venv/bin
+TOOLS = .venv/build-tools
+PIP = $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 
 .PHONY: demo test lint setup
 
@@ -16,9 +17,19 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-setup: .venv/installed
+setup:
+	@$(MAKE) --no-print-directory --jobs 2 .venv/installed .venv/box2d
 
-.venv/installed: pyproject.toml constraints.txt
-	$(or $(PYTHON),$(error Python 3.11, 3.12 or 3.13 is needed; name one with PYTHON=)) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[box2d,pretrained,dev]'
+.venv/pyvenv.cfg: .python-version
+	@command -v $(PYTHON) >/dev/null || { echo "$(PYTHON) is needed; or name another copy of it with PYTHON="; exit 1; }
+	$(PYTHON) -m venv --clear .venv
+
+.venv/installed: pyproject.toml constraints.txt .venv/pyvenv.cfg
+	$(PIP) --editable '.[pretrained,dev]' pygame-ce
 	touch $@
+
+# Box2D, for Lunar Lander, has no wheel for this Python. PyPI's SWIG cannot run in pip's isolated build.
+.venv/box2d: .venv/pyvenv.cfg
+	$(PIP) --target $(TOOLS) --upgrade swig setuptools
+	PATH="$(CURDIR)/$(TOOLS)/bin:$$PATH" PYTHONPATH="$(CURDIR)/$(TOOLS)" $(PIP) --no-build-isolation box2d-py && touch $@ \
+		|| echo "Box2D needs a C++ compiler and Python's headers. All but Lunar Lander works without it."

@@ -16,15 +16,15 @@ if TYPE_CHECKING:
 
 @overload
 def run(
-    source: "Source", target: str | None = ..., *, dry_run: Literal[False] = ..., quiet: bool = ..., **settings: Any
-) -> "Run": ...
+    source: Source, target: str | None = ..., *, dry_run: Literal[False] = ..., quiet: bool = ..., **settings: Any
+) -> Run: ...
 @overload
 def run(
-    source: "Source", target: str | None = ..., *, dry_run: bool, quiet: bool = ..., **settings: Any
-) -> "Run | None": ...
+    source: Source, target: str | None = ..., *, dry_run: bool, quiet: bool = ..., **settings: Any
+) -> Run | None: ...
 def run(
-    source: "Source", target: str | None = None, *, dry_run: bool = False, quiet: bool = False, **settings: Any
-) -> "Run | None":
+    source: Source, target: str | None = None, *, dry_run: bool = False, quiet: bool = False, **settings: Any
+) -> Run | None:
     """Train, calibrate, explain and log a model of `target`.
 
     `source` is a DataFrame, a CSV, TSV, Parquet or Excel file, a folder of images, "gym:ENV_ID", a YAML config, or
@@ -45,27 +45,27 @@ def run(
 
 @overload
 def calibrate(
-    source: "Source",
+    source: Source,
     target: str | None = ...,
     model: Any = ...,
     *,
     dry_run: Literal[False] = ...,
     quiet: bool = ...,
     **settings: Any,
-) -> "Run": ...
+) -> Run: ...
 @overload
 def calibrate(
-    source: "Source", target: str | None = ..., model: Any = ..., *, dry_run: bool, quiet: bool = ..., **settings: Any
-) -> "Run | None": ...
+    source: Source, target: str | None = ..., model: Any = ..., *, dry_run: bool, quiet: bool = ..., **settings: Any
+) -> Run | None: ...
 def calibrate(
-    source: "Source",
+    source: Source,
     target: str | None = None,
     model: Any = None,
     *,
     dry_run: bool = False,
     quiet: bool = False,
     **settings: Any,
-) -> "Run | None":
+) -> Run | None:
     """Calibrate, explain and log your own model, on rows that it was not trained on. Starts no Ray.
 
     `model` is a fitted scikit-learn estimator or pipeline, a torch module or a function, and is handed the DataFrame
@@ -80,7 +80,7 @@ def calibrate(
     return finished.run if finished else None
 
 
-def load(path: str | PathLike[str], model: Any = None) -> "Predictor":
+def load(path: str | PathLike[str], model: Any = None) -> Predictor:
     """The predictor of a run folder, or of a copy of its `predictor` folder. That needs neither Ray nor MLflow.
 
     `path` may also be MLflow's runs:/ID or models:/NAME/VERSION, or a URI such as s3://BUCKET/RUN.
@@ -132,8 +132,8 @@ def predict(
 
 
 def monitor(
-    run: str | PathLike[str], data: "Source", model: Any = None, *, quiet: bool = False, **settings: Any
-) -> "Monitored":
+    run: str | PathLike[str], data: Source, model: Any = None, *, quiet: bool = False, **settings: Any
+) -> Monitored:
     """Test new rows for drift and, where they have the target, for coverage and certified accuracy.
 
     `run` and `model` are as for `load`. `settings` are the options of `automator monitor` with underscores.
@@ -146,7 +146,7 @@ def monitor(
     return monitoring.monitor(load(run, model), fspath(run), data, config, Terminal(quiet))
 
 
-def open_run(path: str | PathLike[str]) -> "Run":
+def open_run(path: str | PathLike[str]) -> Run:
     """A finished run's metrics, bins, leaderboard and equations."""
     from ensemble_automator.experiments.folder import Run
 

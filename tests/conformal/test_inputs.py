@@ -44,7 +44,7 @@ def test_any_container_gives_the_same_answer(form):
             cp.VennAbers().calibrate(form(P), Y).predict_proba(form(P)),
         )
 
-    assert all(map(np.array_equal, answers(form), answers(np.copy)))
+    assert all(map(np.array_equal, answers(form), answers(np.copy), strict=True))
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.truth)
 
-    def take(self, positions: np.ndarray) -> "Rows":
+    def take(self, positions: np.ndarray) -> Rows:
         optional = (None if values is None else values[positions] for values in (self.groups, self.time, self.outputs))
         return Rows(self.features.iloc[positions], self.ids.iloc[positions], self.truth[positions], *optional)
 

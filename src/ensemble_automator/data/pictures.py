@@ -59,7 +59,7 @@ def is_image(path: Path) -> bool:
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS):
             return True
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
     except Image.DecompressionBombError:
         return True

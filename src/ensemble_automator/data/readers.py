@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -17,7 +16,7 @@ from ensemble_automator.data.table import ReadOptions, Table
 from ensemble_automator.data.workbooks import read_excel
 from ensemble_automator.errors import InputError, suggestion
 
-Source: TypeAlias = str | PathLike[str] | pd.DataFrame
+type Source = str | PathLike[str] | pd.DataFrame
 
 _NULLABLE = {
     pa.from_numpy_dtype(name.lower()): pd.api.types.pandas_dtype(name) for name in ("Int32", "Int64", "UInt64")

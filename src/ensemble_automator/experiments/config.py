@@ -5,7 +5,7 @@ import reprlib
 from collections.abc import Iterable
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError, field_validator
@@ -218,12 +218,10 @@ class CalibrateConfig(Settings):
         return [str(label) for label in value] if isinstance(value, Iterable) and not isinstance(value, str) else value
 
 
-Config = TypeVar("Config", RunConfig, CalibrateConfig)
-Checked = TypeVar("Checked", bound=BaseModel)
 _COMMANDS: dict[type[Settings], str] = {RunConfig: "run", CalibrateConfig: "calibrate"}
 
 
-def check_settings(settings: dict[str, Any], kind: type[Checked]) -> Checked:
+def check_settings[Checked: BaseModel](settings: dict[str, Any], kind: type[Checked]) -> Checked:
     for name in settings:
         if name not in kind.model_fields:
             others = [command for other, command in _COMMANDS.items() if name in other.model_fields]
@@ -262,7 +260,9 @@ def out_of(source: Any, settings: dict[str, Any]) -> str | None:
     return out or None
 
 
-def resolve(source: Any, settings: dict[str, Any], kind: type[Config]) -> tuple[Any, Config]:
+def resolve[Config: (RunConfig, CalibrateConfig)](
+    source: Any, settings: dict[str, Any], kind: type[Config]
+) -> tuple[Any, Config]:
     """The data source and the checked settings. If `source` is a YAML file, `settings` override what it says."""
     if _is_yaml(source):
         source, written = _read_yaml(Path(source).expanduser())

@@ -47,7 +47,7 @@ def _coverage(held: np.ndarray, groups: np.ndarray | None) -> dict[str, float]:
         return dict.fromkeys(("coverage", "coverage_low", "coverage_high"), np.nan)
     weights = np.ones(len(held)) if groups is None else row_weights(groups)
     share = min(np.average(held, weights=weights), 1.0)
-    low, high = wilson(np.asarray(share), weights.sum())
+    low, high = wilson(np.asarray(share), np.asarray(weights.sum()))
     return {"coverage": float(share), "coverage_low": float(low), "coverage_high": float(high)}
 
 

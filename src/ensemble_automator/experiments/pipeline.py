@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from ensemble_automator.data.dataset import Dataset
 from ensemble_automator.data.readers import Source
@@ -70,10 +70,7 @@ class Finished(NamedTuple):
     results: Results | None  # none where --resume found them already written
 
 
-Planned = TypeVar("Planned", bound=_Planned)
-
-
-Experiment = Callable[[Planned, Workspace, Terminal, float, Callable[[], object]], Results]
+type Experiment[Planned] = Callable[[Planned, Workspace, Terminal, float, Callable[[], object]], Results]
 
 
 def run(
@@ -113,7 +110,9 @@ def _run_folder(source: Source) -> Path | None:
     return folder.resolve() if earlier_run(absolute(folder)) else None
 
 
-def _read(read: Callable[[], Planned], out: str | None, earlier: Workspace | None, terminal: Terminal) -> Planned:
+def _read[Planned: _Planned](
+    read: Callable[[], Planned], out: str | None, earlier: Workspace | None, terminal: Terminal
+) -> Planned:
     if out and not earlier:
         check_free(out)
     with terminal.stage("read", "Read"):
@@ -133,7 +132,7 @@ def _take_up(space: Workspace, terminal: Terminal) -> Finished:
     return Finished(Run(space.folder), None)
 
 
-def _conduct(
+def _conduct[Planned: _Planned](
     plan: Planned,
     experiment: Experiment[Planned],
     terminal: Terminal,
@@ -199,8 +198,8 @@ def _train(
 
 
 def _sweep(
-    plan: Plan[RunConfig], space: Workspace, cluster: "Cluster", terminal: Terminal, start: float
-) -> tuple["Trained", RunConfig]:
+    plan: Plan[RunConfig], space: Workspace, cluster: Cluster, terminal: Terminal, start: float
+) -> tuple[Trained, RunConfig]:
     """The time limit counts from `start`. The settings come back with what it decided about the backbone."""
     data, config, gpu = plan.data, plan.config, bool(cluster.gpus_per_worker)
     backbone, embedded = plan.pretrained.backbone, None
@@ -236,7 +235,7 @@ def _sweep(
 
 
 def _train_agents(
-    plan: "AgentPlan", space: Workspace, terminal: Terminal, started: float, compiled: Callable[[], object]
+    plan: AgentPlan, space: Workspace, terminal: Terminal, started: float, compiled: Callable[[], object]
 ) -> Results:
     from ensemble_automator.experiments.agents.study import study_agents
 

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any
 
 import pandas as pd
 
@@ -20,8 +20,8 @@ from ensemble_automator.experiments.config import (
     DEFAULT_TIME_LIMIT,
     MEDIA_TIME_LIMIT,
     CalibrateConfig,
-    Config,
     RunConfig,
+    Settings,
     TableSettings,
     resolve,
 )
@@ -36,7 +36,7 @@ from ensemble_automator.platform.files import absolute, is_uri, last_name
 
 
 @dataclass(frozen=True)
-class Plan(Generic[Config]):
+class Plan[Config: (RunConfig, CalibrateConfig)]:
     source: str | None  # an absolute path or a recipe's name; None if any data came as a DataFrame
     config: Config
     data: Dataset
@@ -79,7 +79,9 @@ def target_of(table: Table, config: TableSettings) -> str:
     return config.target
 
 
-def _plan(source: Source, settings: dict[str, Any], kind: type[Config], model: Any, copies: ExitStack) -> Plan[Config]:
+def _plan[Config: (RunConfig, CalibrateConfig)](
+    source: Source, settings: dict[str, Any], kind: type[Config], model: Any, copies: ExitStack
+) -> Plan[Config]:
     """`copies` holds the local copies of what URIs name."""
     test_frame = settings["test"] if isinstance(settings.get("test"), pd.DataFrame) else None
     config: Config
@@ -127,7 +129,9 @@ def _plan(source: Source, settings: dict[str, Any], kind: type[Config], model: A
     return Plan(located if test_frame is None else None, config.model_copy(update=resolved), data, supplied)
 
 
-def _read_source(source: Source, config: Config, options: ReadOptions) -> tuple[Table, str | None, Config]:
+def _read_source[Config: (RunConfig, CalibrateConfig)](
+    source: Source, config: Config, options: ReadOptions
+) -> tuple[Table, str | None, Config]:
     """The table, where to find it again, and the settings with a recipe's or a folder's defaults."""
     if isinstance(config, RunConfig) and (recipe := recipe_in(source)):
         table: Table = recipe.load()
@@ -141,13 +145,13 @@ def _read_source(source: Source, config: Config, options: ReadOptions) -> tuple[
     return table, None if isinstance(source, pd.DataFrame) else str(Path(source).expanduser().resolve()), config
 
 
-def _read(source: Source, wanted: list[str], config: Config, options: ReadOptions) -> Table:
+def _read(source: Source, wanted: list[str], config: Settings, options: ReadOptions) -> Table:
     if isinstance(config, RunConfig) and (folder := image_folder(source)):
         return read_class_folders(folder, wanted[0], config.groups == SUBFOLDER)
     return read_table(source, wanted, options)
 
 
-def _with_test(table: Table, test: Source | None, config: Config, options: ReadOptions) -> tuple[Table, Table | None]:
+def _with_test(table: Table, test: Source | None, config: Settings, options: ReadOptions) -> tuple[Table, Table | None]:
     """The table without the test rows that its source marks, and the test rows: those given, or else those."""
     given = None if test is None else _read(test, list(filter(None, [config.target, config.groups])), config, options)
     if table.parts is None or not (marked := (table.parts == "test").to_numpy()).any():

@@ -103,7 +103,7 @@ def inspect(jobs: Jobs, extras: set[str], data: list[str], storage: str | None) 
             if uri in markers:
                 raise InputError(
                     f"The node {node['name']} does not share the storage {storage}: {why} Give a bucket, or a folder "
-                    "that every node mounts, with its credentials set on the nodes. Or drop --storage: a run needs none."
+                    "that every node mounts, with credentials set on the nodes. Or drop --storage: a run needs none."
                 )
             if not at:
                 raise InputError(f"The head cannot read {uri}: {why} Jobs carry no credentials: set them there.")

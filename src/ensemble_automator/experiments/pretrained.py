@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -25,8 +24,6 @@ MOST_ENLARGED = 4
 TIME_SHARE = 0.5
 SECONDS_A_WEIGHT, OVERHEAD, GPU_GAIN = 0.17 / 22e6, 0.01, 20  # for one image of 224 pixels on one core
 
-Loaded = TypeVar("Loaded")
-
 
 @dataclass(frozen=True)
 class Pretrained:
@@ -39,7 +36,7 @@ def _original_side(data: Dataset) -> float:
     return float(np.median([max(own.width, own.height) for own in data.train.features[data.schema.image.name]]))
 
 
-def _find(
+def _find[Loaded](
     option: str, named: str | None, default: str, load: Callable[[str], Loaded], notes: list[str]
 ) -> tuple[Loaded | None, str]:
     """What the user names must load. The default is gone without if it cannot."""

@@ -67,6 +67,6 @@ def render_report(results: Results, figures: dict[str, str]) -> str:
     )
 
 
-def render_column(column: "Column") -> str:
+def render_column(column: Column) -> str:
     figures = draw_equations(column.accounts, f"R² on {column.scored_on}")
     return render("column.html", figures, column.accounts, column=column, data=column.data, score_name="R²")

@@ -28,10 +28,10 @@ class Results:
     drift: Drift | None  # for rows in time order
     predictions: pd.DataFrame  # of the test rows
     outcome: Outcome | None = None  # for an agent
-    others: list["Results"] = field(default_factory=list)  # the agents beside the main one
+    others: list[Results] = field(default_factory=list)  # the agents beside the main one
     showcase: list[Shown] = field(default_factory=list)  # for text and images
 
-    def folders(self, folder: Path) -> list[tuple[Path, "Results"]]:
+    def folders(self, folder: Path) -> list[tuple[Path, Results]]:
         """Each other agent has a whole run folder of its own, within the main one's."""
         return [(folder, self), *((folder / "agents" / own.outcome.name, own) for own in self.others if own.outcome)]
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from ensemble_automator.platform.cluster import Cluster
 
 
-def start_ray(stack: ExitStack, config: RunConfig, terminal: Terminal) -> "Cluster":
+def start_ray(stack: ExitStack, config: RunConfig, terminal: Terminal) -> Cluster:
     with terminal.stage("ray", "Start Ray"):
         # Here, so that a mistake in the input is reported without waiting for Ray to load.
         from ensemble_automator.platform.cluster import connect

@@ -13,7 +13,7 @@ SCALE_FREE = frozenset({"sum", "abs", "max", "min", "step"})  # a scale can move
 def _raised(value: float, power: float) -> float:
     try:
         return math.pow(value, power)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return math.nan
 
 

@@ -190,7 +190,7 @@ def _typed(name: str, cells: pd.Series, is_number: bool, fitting: bool) -> Any:
         return as_levels(cells).array
     try:
         values = cells.to_numpy(dtype=np.float64, na_value=np.nan)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"The column {name!r} held numbers when it was fitted, and now holds something else."
         ) from None

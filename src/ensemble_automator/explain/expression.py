@@ -11,12 +11,12 @@ class Factor(NamedTuple):
     """function(argument, knot) ^ power. The argument of "input" is an input's position, and of the others a sum."""
 
     function: str
-    argument: "int | tuple[Term, ...]"
+    argument: int | tuple[Term, ...]
     power: float = 1.0
     knot: float = 0.0
 
     @property
-    def inner(self) -> "tuple[Term, ...]":
+    def inner(self) -> tuple[Term, ...]:
         """The argument as a sum: empty for an input."""
         return () if isinstance(self.argument, int) else self.argument
 
@@ -144,5 +144,5 @@ def is_finite(terms: Sum, box: Sequence[Span]) -> bool:
     """Whether interval arithmetic proves a finite value wherever each input lies in its span."""
     try:
         return math.isfinite(sum(_span(terms, box)))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return False

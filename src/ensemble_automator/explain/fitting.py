@@ -32,7 +32,7 @@ class Fit:
     The fit is given up once a mean squared error of `goal` is out of reach. `near` is a like fit on the same rows.
     """
 
-    def __init__(self, terms: Sum, sample: Sample, steps: int, goal: float = math.inf, near: "Fit | None" = None):
+    def __init__(self, terms: Sum, sample: Sample, steps: int, goal: float = math.inf, near: Fit | None = None):
         self.sample, self._start = sample, terms
         self.outer = self.slots = len(terms)
         self.parts: list[Any] = []  # each node's sum, term or factor, with the numbers that it started from

@@ -48,7 +48,7 @@ class State(NamedTuple):
 class Policy(Protocol):
     caution: float  # the tries after which a gain of 1 in the logarithm of the error is taken
 
-    def order(self, walk: "Walk") -> Iterable[tuple[int, int]]:
+    def order(self, walk: Walk) -> Iterable[tuple[int, int]]:
         """The nodes and actions to try on `walk.state`."""
 
 
@@ -246,7 +246,7 @@ class Walk:
                 return
             self._move(state)
 
-    def run(self, policy: Policy) -> "Walk":
+    def run(self, policy: Policy) -> Walk:
         while not self.is_over:
             self.step(policy)
         self._shorten()

@@ -66,7 +66,7 @@ class Cnn(Reader):
             stack += [nn.BatchNorm2d(own)] * (not plain) + [nn.ReLU()]
             side //= 2 if side >= 8 else 1
         self.stack = nn.Sequential(*stack, nn.Flatten(), nn.Linear(widths[-1] * side**2, JOINT_WIDTH), nn.ReLU())
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def read(self, medium: Tensor) -> Tensor:
         mean, spread = self.get_buffer("levels")

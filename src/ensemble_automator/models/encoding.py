@@ -39,7 +39,7 @@ class Encoded:
     pixels: np.ndarray | None = None  # (n, channels, side, side) bytes
     embedding: np.ndarray | None = None  # (n, e), from a backbone
 
-    def take(self, rows: np.ndarray) -> "Encoded":
+    def take(self, rows: np.ndarray) -> Encoded:
         by_row = {name: own for name, own in vars(self).items() if name != "categorical" and own is not None}
         return replace(self, **{name: own[rows] for name, own in by_row.items()})
 

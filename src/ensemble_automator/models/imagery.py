@@ -72,13 +72,13 @@ class Imagery:
         depth = (min(0.0, float(np.min(deep))), _peak(float(np.max(deep)))) if deep else None
         return cls(str(pictures.name), side, 3 if any(array.ndim == 3 for array in arrays) else 1, depth)
 
-    def as_bytes(self, picture: "Picture") -> np.ndarray:
+    def as_bytes(self, picture: Picture) -> np.ndarray:
         if (pixels := picture.pixels).dtype.kind != "f":
             return pixels
         black, white = self.depth or (0.0, 1.0 if picture.encoding.endswith("F") and pixels.max() <= 1 else 65_535.0)
         return ((pixels - black) * (255 / (white - black))).round().clip(0, 255).astype(np.uint8)
 
-    def pixels(self, pictures: Iterable["Picture"], side: int | None = None) -> np.ndarray:
+    def pixels(self, pictures: Iterable[Picture], side: int | None = None) -> np.ndarray:
         """(n, channels, side, side) bytes."""
         from PIL import Image
 

@@ -29,7 +29,7 @@ class Network:
     kind: Literal["network"] = "network"
 
     @cached_property
-    def _module(self) -> "Reader":
+    def _module(self) -> Reader:
         from ensemble_automator.models.architectures import rebuilt
 
         return rebuilt(self.architecture, self.sizes, self.weights)

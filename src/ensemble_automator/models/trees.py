@@ -23,7 +23,7 @@ class Trees:
     kind: Literal["trees"] = "trees"
 
     @cached_property
-    def _booster(self) -> "lightgbm.Booster":
+    def _booster(self) -> lightgbm.Booster:
         import lightgbm  # takes over a second, so only ensembles with trees pay for it
 
         return lightgbm.Booster(model_str=self.lightgbm_text)

@@ -98,7 +98,7 @@ class Vocabulary:
         place = self._lookups[0].get_indexer(pd.Index(coded.dictionary.to_pylist(), dtype=object))
         return Words(place[coded.indices.to_numpy()], row, len(texts))
 
-    def tf_idf(self, words: Words) -> "csr_array":
+    def tf_idf(self, words: Words) -> csr_array:
         """(n, terms): (1 + log count) × rarity, with rows of length 1."""
         from scipy.sparse import csr_array
 

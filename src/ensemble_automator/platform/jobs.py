@@ -57,7 +57,7 @@ class Jobs:
             raise AuthenticationError("")
         try:
             return str(reply.json()["ray_version"])
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise InputError(f"{self.address} is not a Ray dashboard. Give --address as http://HEAD:8265.") from None
 
     @contextmanager
@@ -67,7 +67,7 @@ class Jobs:
         except AuthenticationError:
             fault = "refused the token" if getattr(self, "_headers", None) else "needs a token"
             raise InputError(f"The cluster at {self.address} {fault}. {_TOKEN}") from None
-        except (requests.RequestException, ConnectionError):
+        except requests.RequestException, ConnectionError:
             raise InputError(
                 f"No Ray dashboard answers at {self.address}. Give --address as http://HEAD:8265, forward that port "
                 "from the head, or start one here with `automator up`."

@@ -53,8 +53,8 @@ class _Jobs(Datasource):
 
 
 class _Worker:
-    def __init__(self, function: list[Any]) -> None:
-        self._function = ray.get(function[0])
+    def __init__(self, function: bytes) -> None:
+        self._function = ray.get(pickle.loads(function))
 
     def __call__(self, block: pa.Table) -> Iterator[pa.Table]:
         for job in _values(block):
@@ -84,7 +84,7 @@ def in_order(
             _Worker,
             batch_size=None,
             batch_format="pyarrow",
-            fn_constructor_args=([ray.put(function)],),
+            fn_constructor_args=(ray.cloudpickle.dumps(ray.put(function)),),  # as a reference, it draws a warning
             compute=ActorPoolStrategy(min_size=1, initial_size=actors, max_size=actors),
             num_cpus=1,
             num_gpus=gpus,

@@ -56,7 +56,7 @@ class Shards:
         self._state = [ray.put(state)]  # in a list, or Ray would unpack it anew for every call
         self.actors = actors
 
-    def holding(self, state: Any) -> "Shards":
+    def holding(self, state: Any) -> Shards:
         """The same actors, with another state."""
         return Shards(state, self.actors)
 

@@ -83,7 +83,7 @@ class Predictor:
         self.trust.check(coverage)
         return self._answers(data, ReadOptions(sheet, decimal, date_order), coverage, None, details)
 
-    def online(self, coverage: float | None = None, step: float = STEP) -> "OnlinePredictor":
+    def online(self, coverage: float | None = None, step: float = STEP) -> OnlinePredictor:
         """A predictor that keeps its coverage under drift, if it is told the true answers as they come."""
         coverage = self.coverage if coverage is None else coverage
         self.trust.check(coverage)

@@ -109,7 +109,7 @@ def _sent(cell: Any, place: str) -> Sent:
     try:
         text = cell.partition(",")[2] if cell.startswith("data:") else cell
         return Sent(place, base64.b64decode("".join(text.split()), validate=True))
-    except (AttributeError, ValueError, binascii.Error):
+    except AttributeError, ValueError, binascii.Error:
         raise InputError(f"The image {place} must be the file's bytes in base64. Paths are not read.") from None
 
 

@@ -7,13 +7,11 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 import cloudpickle
 
 from ensemble_automator.errors import InputError
-
-Value = TypeVar("Value")
 
 
 def import_users(name: str) -> ModuleType:
@@ -46,7 +44,7 @@ def _stray_modules() -> dict[str, ModuleType]:
     return stray
 
 
-class Carried(Generic[Value]):
+class Carried[Value]:
     """`value`, with any code of stray modules that it holds, or that it names as `module:name`."""
 
     def __init__(self, value: Value, what: str, named: Iterable[Any] = ()) -> None:

@@ -157,8 +157,8 @@ def _faults_of(name: str) -> Iterator[None]:
         if re.search("box2d|pygame", str(error), flags=re.IGNORECASE):
             # Gymnasium's own advice needs swig and a compiler.
             raise InputError(
-                f"{name} needs the box2d extra. In the project's folder, run: pip install '.[box2d]' "
-                "(or anywhere: pip install box2d pygame-ce)"
+                f"{name} needs the box2d extra. In the project's folder, run `make setup`; or install SWIG and a C++ "
+                "compiler, then: pip install '.[box2d]'"
             ) from None
         raise InputError(f"{name} cannot start: {error}") from None
     except Exception as error:
