@@ -12,7 +12,7 @@ def test_trials_replace_the_default_time_limit():
 def test_yaml_names_stay_text_paths_are_relative_to_it_and_options_override_it(tmp_path):
     (tmp_path / "c.yml").write_text("source: a.csv\ntarget: no\nignore: 007\ntest: b.csv\ntime-limit: 30\nseed: 1\n")
     source, config = resolve(tmp_path / "c.yml", {"seed": 2}, RunConfig)
-    assert (source, config.test) == (str(tmp_path / "a.csv"), tmp_path / "b.csv")
+    assert (source, config.test) == (str(tmp_path / "a.csv"), str(tmp_path / "b.csv"))
     assert (config.target, config.ignore, config.time_limit, config.seed) == ("no", ["007"], 30, 2)
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import time
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from tables import customers
 
 import ensemble_automator as ea
 from ensemble_automator.experiments.config import RunConfig
+from ensemble_automator.experiments.kept import KeptTrials
 from ensemble_automator.experiments.plan import make_plan
 from ensemble_automator.experiments.scoring import assess_test_rows, score_calibration_rows
 from ensemble_automator.experiments.sweep import sweep
@@ -125,15 +127,17 @@ def test_sharded_scores_equal_unsharded_ones(request, fixture, target, monkeypat
             assert all(np.array_equal(sharded[name], whole[name]) for name in whole)
 
 
-def test_shards_run_in_separate_actors_that_survive_being_killed():
+def test_shards_run_in_separate_actors_and_one_that_dies_in_a_call_is_replaced(tmp_path):
     def work(state, rows):
-        time.sleep(2 * (rows[0] == 0))  # long enough for the other actor to start
+        if rows[0] == 5 and not (tmp_path / "died").exists():
+            (tmp_path / "died").write_text(str(os.getpid()))
+            os.kill(os.getpid(), signal.SIGKILL)
         return {"sum": state + rows, "pid": np.full(len(rows), os.getpid())}
 
     with shard_actors(100, 2) as shards:
-        assert len(set(shards.map(work, np.arange(10))["pid"]) - {os.getpid()}) == 2
-        ray.kill(shards.actors[0], no_restart=False)
-        assert shards.map(work, np.arange(10))["sum"].tolist() == list(range(100, 110))
+        done = shards.map(work, np.arange(10))
+    assert done["sum"].tolist() == list(range(100, 110))
+    assert done["pid"][-1] not in (os.getpid(), int((tmp_path / "died").read_text()))
 
 
 def test_an_actor_that_gets_no_cpu_holds_nothing_up(capfd):
@@ -151,18 +155,27 @@ def test_a_busy_cluster_is_waited_for():
         assert ray.wait([busy], timeout=0)[0]
 
 
-def test_a_sweep_ends_when_it_stops_improving_and_outlives_a_failed_trial(cluster):
+def test_a_sweep_ends_when_it_stops_improving_and_outlives_a_failed_trial(cluster, tmp_path):
     x = np.random.default_rng(0).normal(size=(60, 1)).astype(np.float32)
     broken_for_trees = Encoded(x[:, :0], x, [])
     rows = TrainingRows(
         broken_for_trees, x[:, 0].astype(float) + np.resize([1, -1], 60), np.arange(60) // 20, 1, 0, 1, 9, 0.9
     )
-    standings, ending = sweep(rows, RunConfig(), cluster, time.time() + 600, lambda standings: None)
+    kept, empty = (KeptTrials(tmp_path / name, lambda: None) for name in "ab")
+    standings, ending = sweep(rows, RunConfig(), cluster, time.time() + 600, kept, lambda standings: None)
     assert ending == "stopped improving"
     board = standings.leaderboard()
     assert board["status"].str.startswith("failed").tolist() == (board["family"] == "lightgbm").tolist()
+    assert {trial.number for trial, fit in kept if fit} == standings.wanted.keys()
     with pytest.raises(RuntimeError, match="Every trial failed"):
-        sweep(replace(rows, target=rows.target * np.nan), RunConfig(trials=1), cluster, None, lambda standings: None)
+        sweep(
+            replace(rows, target=rows.target * np.nan),
+            RunConfig(trials=1),
+            cluster,
+            None,
+            empty,
+            lambda standings: None,
+        )
 
 
 def test_groups_a_test_file_and_a_rare_class(capsys):

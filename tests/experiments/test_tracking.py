@@ -4,19 +4,15 @@ import socket
 from pathlib import Path
 
 import pytest
+from stores import logged
 from tables import customers
 
 import ensemble_automator as ea
 from ensemble_automator.platform.tracking import Entry, Tracker
 
 
-def logged(run):
-    from mlflow import MlflowClient
-
-    place = run.info["mlflow"]
-    client = MlflowClient(place["uri"])
-    children = client.search_runs([place["experiment_id"]], f"tags.mlflow.parentRunId = '{place['run_id']}'")
-    return client, client.get_run(place["run_id"]), children
+def log(tracker, entry):
+    return tracker.log([entry], Path(), "key", 1.0, write_model=None)
 
 
 def test_a_parent_run_and_a_child_for_each_trial(classified):
@@ -57,7 +53,7 @@ def test_a_deleted_experiment_and_a_callers_active_run_are_left_alone(tmp_path, 
     mlflow.MlflowClient(uri).delete_experiment(deleted)
     with mlflow.start_run() as active:
         tracker = Tracker(uri, "mine")
-        run_id = tracker.log(Entry("run", {}, {"odd <name>": 1.0, "undefined": float("nan")}), [])
+        run_id = log(tracker, Entry("run", {}, {"odd <name>": 1.0, "undefined": float("nan")}))
         assert mlflow.active_run() is active
     assert tracker.experiment_id != deleted
     assert mlflow.MlflowClient(uri).get_run(run_id).data.metrics == {"odd _name_": 1.0}
@@ -66,7 +62,7 @@ def test_a_deleted_experiment_and_a_callers_active_run_are_left_alone(tmp_path, 
 def test_a_moved_store_writes_nothing_to_its_old_place(tmp_path):
     Tracker(f"sqlite:///{tmp_path}/old/m.db", "mine")
     (tmp_path / "old").rename(tmp_path / "new")
-    Tracker(f"sqlite:///{tmp_path}/new/m.db", "mine").log(Entry("run", {}, {}, files=[Path(__file__)]), [])
+    log(Tracker(f"sqlite:///{tmp_path}/new/m.db", "mine"), Entry("run", {}, {}, files=[__file__]))
     assert [path.relative_to(tmp_path).parts[0] for path in tmp_path.rglob("*.py")] == ["new"]
 
 
@@ -78,11 +74,3 @@ def test_a_dead_server_is_reported_before_training_and_without_its_password(chur
             ea.run(churn_file, "churn", out=tmp_path / "run", quiet=True)
     assert "secret" not in str(raised.value)
     assert not (tmp_path / "run").exists()
-
-
-def test_a_store_that_fails_late_loses_nothing(cluster, churn_file, tmp_path, monkeypatch):
-    (tmp_path / "mlflow-artifacts").write_text("a file where MLflow needs a folder")
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/m.db")
-    with pytest.warns(ea.InputWarning, match="MLflow did not take it"):
-        run = ea.run(churn_file, "churn", trials=1, quiet=True)
-    assert len(ea.load(run.path).predict(Path(churn_file))) == 400

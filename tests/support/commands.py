@@ -4,9 +4,12 @@ import os
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import psutil
+from stores import wait_for
+
+from ensemble_automator.platform.ui import free_port, is_listening
 
 AUTOMATOR = [sys.executable, "-m", "ensemble_automator"]
 
@@ -48,3 +51,31 @@ def names(processes):
     for process in processes:
         with suppress(psutil.Error):
             yield process.name()
+
+
+def kill_first(title):
+    """Kills the first of this process's own descendants to take this title, as Ray's workers do while they work."""
+
+    def find():
+        for process in descendants(os.getpid()):
+            with suppress(psutil.Error):
+                if title in "".join(process.cmdline()):
+                    return process
+        return None
+
+    wait_for(find).kill()
+
+
+@contextmanager
+def serving(*command, **environment):
+    """Yields the address of a server, which is given a free port as its last argument."""
+    port = free_port(0, 0, "")
+    options = {"env": plain_environment(**environment), "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([*map(str, command), str(port)], **options) as server:
+        try:
+            wait_for(lambda: server.poll() is not None or is_listening(port))
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            for process in [*descendants(server.pid), server]:
+                with suppress(psutil.Error):
+                    process.kill()

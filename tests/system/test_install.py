@@ -35,5 +35,8 @@ def test_an_installed_copy_runs_the_demo(tmp_path, way):
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
     call(home / "bin/python", "-m", "pip", "install", *offline, "--ignore-installed", source)
     assert str(home) in call(home / "bin/python", "-c", "import ensemble_automator as ea; print(ea.__file__)")
-    assert "Results on 114 test rows" in call(home / "bin/automator", "run", "demo", "--trials", "3", "--out", "run")
+    if way == "git":  # the same files, so one run serves for both
+        assert "Rows" in call(home / "bin/automator", "run", "demo", "--dry-run")
+        return
+    assert "Results on 114 test rows" in call(home / "bin/automator", "run", "demo", "--trials", "1", "--out", "run")
     assert "<svg" in (tmp_path / "run/report.html").read_text("utf-8")

@@ -48,7 +48,8 @@ def quietly(isolated, *arguments):
 
 
 def test_lunar_lander_is_solved_quietly(isolated, tmp_path, scratch):
-    run = quietly(isolated, "run", "lunar-lander", "--trials", "3", "--out", "run")
+    briefly = "--stages 0.5 --episodes 100 --guard-episodes 2 --equation-effort 0.1"
+    run = quietly(isolated, "run", "lunar-lander", *briefly.split(), "--trials", "3", "--out", "run")
     assert (run["status"], run["stderr"]) == (0, "")
     metrics = json.loads((tmp_path / "run" / "metrics.json").read_text())
     assert metrics["expert_return"] >= 200
@@ -70,9 +71,9 @@ def test_an_environment_in_the_user_s_script_reaches_remote_runners_and_shards(t
     assert float(done.stdout) > 900
 
 
-def test_a_default_run_and_the_ui_are_quiet(isolated, tmp_path, scratch):
-    run, ui = quietly(isolated, "run", "demo"), quietly(isolated, "ui")
-    assert (run["status"], run["stderr"], ui["page"], ui["stderr"]) == (0, "", 200, "Stopped.\n")
+def test_a_default_run_is_quiet(isolated, tmp_path, scratch):
+    run = quietly(isolated, "run", "demo")
+    assert (run["status"], run["stderr"]) == (0, "")
     assert run["processes"] >= 4
     summary = run["stdout"][run["stdout"].index("Results on") :]
     assert len(summary.splitlines()) <= 24
@@ -80,6 +81,15 @@ def test_a_default_run_and_the_ui_are_quiet(isolated, tmp_path, scratch):
     assert not any(noise in run["stdout"] for noise in ("INFO", "WARN", "pid=", "Trial "))
     assert not list(scratch.iterdir())
     assert {path.name for path in (tmp_path / "home").iterdir()} <= {".cache", ".config"}
+
+
+def test_up_is_quiet_has_a_token_and_stops_cleanly(isolated, tmp_path, scratch):
+    up = quietly(isolated, "up")
+    assert (up["page"], up["status"], up["stderr"]) == (200, 143, "Stopped.\n")
+    token = tmp_path / "home/.ray/auth_token"
+    assert (token.stat().st_mode & 0o077, token.read_text().strip() in up["stdout"]) == (0, False)
+    assert not [path for path in scratch.rglob("*") if path.is_file()]
+    assert not (tmp_path / "home/ray_bootstrap_config.yaml").exists()
 
 
 def test_a_running_head_is_used_and_left_running_and_its_gpu_goes_to_the_trials(isolated, tmp_path):
@@ -96,8 +106,8 @@ def test_a_running_head_is_used_and_left_running_and_its_gpu_goes_to_the_trials(
     [
         ("raylet", signal.SIGINT, 130),
         ("ray::_Worker", signal.SIGINT, 130),
-        ("ray::_Worker", signal.SIGTERM, 143),
-        ("ray::IDLE", signal.SIGHUP, 129),
+        ("ray::IDLE", signal.SIGTERM, 143),
+        ("raylet", signal.SIGHUP, 129),
     ],
 )
 def test_stopping_a_run_leaves_nothing_behind(tmp_path, scratch, moment, stop, status):

@@ -67,11 +67,11 @@ class Workspace:
     @contextmanager
     def held(self) -> Iterator[None]:
         lock = FileLock(self.notes / _LOCK, timeout=0)
-        try:
-            with writing(self.notes):
+        with writing(self.notes):
+            try:
                 lock.acquire()
-        except Timeout:
-            raise InputError(f"The run in {self} is still going. Wait for it, or stop it first.") from None
+            except Timeout:
+                raise InputError(f"The run in {self} is still going. Wait for it, or stop it first.") from None
         try:
             yield
         finally:

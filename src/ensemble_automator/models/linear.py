@@ -30,7 +30,7 @@ def _fit(x: Any, y: np.ndarray, n_outputs: int, penalty: float, tolerance: float
     bias[present] = 0
     if len(present) > 1:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            logistic = LogisticRegression(C=1 / penalty, max_iter=100, tol=tolerance).fit(x, y)
+            logistic = LogisticRegression(alpha=penalty, max_iter=100, tol=tolerance).fit(x, y)
         scored = present[-len(logistic.coef_) :]  # two classes have one row of coefficients, for the second
         weight[scored], bias[scored] = logistic.coef_, logistic.intercept_
     return Dense([weight], [bias])

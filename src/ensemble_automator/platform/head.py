@@ -1,6 +1,7 @@
 """`automator up`: a Ray head and an MLflow server on this machine's loopback, until they are stopped."""
 
 import os
+import secrets
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from ray._common.utils import get_ray_address_file
 from ray._private.node import Node
 from ray._private.utils import read_ray_address, write_ray_address
 
+from ensemble_automator.data.whole import whole
 from ensemble_automator.errors import InputError
 from ensemble_automator.platform.cluster import answers, private_ray
 from ensemble_automator.platform.environment import environment
@@ -24,6 +26,17 @@ from ensemble_automator.platform.ui import HOST, free_port, serving_store
 USUAL_PORT = 8265
 
 
+def _token() -> dict[str, str]:
+    """The variable that names the user's token, which is made where Ray's own commands look if there is none."""
+    if given := {name: os.environ[name] for name in ("RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH") if os.environ.get(name)}:
+        return given
+    if not (file := Path.home() / ".ray" / "auth_token").exists():
+        with whole(file) as partial:
+            partial.touch(0o600)
+            partial.write_text(secrets.token_hex(32))
+    return {"RAY_AUTH_TOKEN_PATH": str(file)}
+
+
 @contextmanager
 def _quiet_dashboard() -> Iterator[None]:
     """It asks cloud metadata addresses for its provider, unless a file in its home names one. So it gets its own."""
@@ -32,9 +45,7 @@ def _quiet_dashboard() -> Iterator[None]:
         Path(home, "ray_bootstrap_config.yaml").write_text("provider:\n  type: local\n")
 
         def start_at_home(node: Node, **options: Any) -> None:
-            token = {"RAY_AUTH_TOKEN_PATH": str(own)} if (own := Path.home() / ".ray/auth_token").exists() else {}
-            variables = {name: value for name, value in token.items() if name not in os.environ}
-            with environment(variables | {"HOME": home, "USERPROFILE": home}):
+            with environment({"HOME": home, "USERPROFILE": home}):
                 start(node, **options)
 
         with mock.patch.object(Node, "start_api_server", start_at_home):
@@ -64,7 +75,7 @@ def up(ray_port: int | None, mlflow_port: int | None, workers: int | None, say: 
         server = None
         if not uri.startswith("http"):
             uri, server = stack.enter_context(serving_store(uri, mlflow_port, "--mlflow-port"))
-        reports = {"RAY_USAGE_STATS_REPORT_URL": f"http://{HOST}:9/", "RAY_AUTH_MODE": "token"}
+        reports = {"RAY_USAGE_STATS_REPORT_URL": f"http://{HOST}:9/", "RAY_AUTH_MODE": "token", **_token()}
         stack.enter_context(_quiet_dashboard())
         options = {"num_cpus": workers, "include_dashboard": True, "dashboard_host": HOST, "dashboard_port": ray_port}
         info = stack.enter_context(private_ray(QUIET_MLFLOW | reports | {"MLFLOW_TRACKING_URI": uri}, **options))

@@ -44,7 +44,8 @@ def _address(given: str | None) -> str:
 class Jobs:
     def __init__(self, address: str | None) -> None:
         self.address = _address(address)
-        logging.getLogger("ray").setLevel(logging.ERROR)
+        for name in ("ray", "ray.dashboard.modules.dashboard_sdk"):
+            logging.getLogger(name).setLevel(logging.ERROR)
         with self._asking():
             self._headers = get_auth_headers_if_auth_enabled({})
             self.ray_version = self._version()

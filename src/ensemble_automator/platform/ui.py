@@ -48,7 +48,7 @@ def free_port(wanted: int | None, usual: int, option: str) -> int:
     raise InputError(f"Port {wanted} is not free. Choose another with {option}.")
 
 
-def _listening(port: int) -> bool:
+def is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((HOST, port)) == 0
 
@@ -66,7 +66,7 @@ def serving_store(uri: str, port: int | None, option: str) -> Iterator[tuple[str
         server = subprocess.Popen(command, env=os.environ | variables, stdout=log, stderr=log)
         try:
             deadline = time.monotonic() + START_SECONDS
-            while not _listening(port):
+            while not is_listening(port):
                 if server.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)
                     raise InputError(f"The MLflow server did not start: {log.read()[-1000:].decode(errors='replace')}")
