@@ -28,9 +28,9 @@ def joining(cluster):
 
 def test_a_killed_trial_and_a_killed_shard_actor_are_retried(classified, churn_file):
     with ThreadPoolExecutor() as pool:
-        kills = [pool.submit(kill_first, title) for title in ("ray::_Worker.train", "ray::_Shard")]
+        kills = [pool.submit(kill_first, title) for title in ("ray::_Worker", "Trainable.train", "ray::_Shard")]
         run = ea.run(churn_file, "churn", trials=5, quiet=True)
-    assert [kill.result() for kill in kills] == [None, None]
+    assert [kill.result() for kill in kills] == [None] * 3
     assert_same_result(run, classified)
 
 

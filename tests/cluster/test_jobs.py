@@ -147,6 +147,7 @@ class Relay(socketserver.BaseRequestHandler):
         with suppress(OSError):
             while received := server.recv(1 << 16):
                 self.request.sendall(received)
+            self.request.shutdown(socket.SHUT_RDWR)
 
 
 def test_a_run_outlives_mlflow_and_resume_logs_the_rest(

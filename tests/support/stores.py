@@ -31,7 +31,7 @@ def assert_logged_once(run):
     assert len(client.search_logged_models([parent.info.experiment_id])) == 1
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline

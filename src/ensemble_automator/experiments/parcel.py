@@ -13,7 +13,12 @@ from ensemble_automator.experiments.recipes import environment_in, recipe_in
 from ensemble_automator.experiments.sources import images_named
 from ensemble_automator.platform.files import is_uri
 
-CONFIG = "automator.yaml"
+CONFIG, LAUNCHER = "automator.yaml", "automator_job"
+_LAUNCH = f"""import os, sys
+from ensemble_automator.cli import main
+sys.argv[1:1] = ["run", os.path.join(os.path.dirname(__file__), {CONFIG!r})]
+main()
+"""
 _DEPTH = ["in"] * 4  # room for paths such as ../scans/1.png
 
 
@@ -54,11 +59,11 @@ def _own_code(names: list[str]) -> dict[Path, Path]:
 
 
 def pack(source: str, config: RunConfig, file: Path, limit: int) -> None:
-    """Writes a zip file, in which CONFIG names the run's files by their places there."""
+    """Writes a zip file, in which CONFIG names the run's files by their places there, and LAUNCHER runs it."""
     given: dict[str, Any] = {"source": source if is_local(source) else None, "test": config.test}
     paths = {key: Path(own).expanduser() for key, own in given.items() if own and not is_uri(own)}
     paths |= {key: own for key in MAYBE_FOLDERS if (own := Path(getattr(config, key) or "\0").expanduser()).is_dir()}
-    places = {key: Path(key, *_DEPTH, path.resolve().name) for key, path in paths.items()}
+    places = {key: Path(f"automator-{key}", *_DEPTH, path.resolve().name) for key, path in paths.items()}
     files = _own_code([environment_in(source) or "", config.expert or ""])
     for key, path in paths.items():
         files |= _under(path, places[key])
@@ -70,6 +75,7 @@ def pack(source: str, config: RunConfig, file: Path, limit: int) -> None:
     )
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr(CONFIG, settings)
+        archive.writestr(f"{LAUNCHER}.py", _LAUNCH)
         for place, path in files.items():
             with path.open("rb") as origin, archive.open(place.as_posix(), "w", force_zip64=True) as copy:
                 while block := origin.read(1 << 22):

@@ -38,6 +38,7 @@ from ensemble_automator.experiments.terminal import Terminal
 from ensemble_automator.experiments.warming import compiling
 from ensemble_automator.experiments.workspace import Workspace, check_free, earlier_run, identity, latest_like, working
 from ensemble_automator.platform.files import absolute
+from ensemble_automator.platform.store import lasting_folder
 from ensemble_automator.platform.tracking import Tracker
 
 if TYPE_CHECKING:
@@ -153,10 +154,11 @@ def _conduct[Planned: _Planned](
         terminal.say(
             f"Going on with the run in {earlier}." if earlier else "There is no run to resume, so this is a new one."
         )
-    with working(config.out, plan.name, config_yaml, this, earlier) as space, compiling(plan.task) as compiled:
-        with terminal.stage("mlflow", "Open MLflow"):
-            tracker = open_tracker(config.experiment)
-        results = experiment(plan, space, terminal, started, compiled)
+    with lasting_folder(), working(config.out, plan.name, config_yaml, this, earlier) as space:
+        with compiling(plan.task) as compiled:
+            with terminal.stage("mlflow", "Open MLflow"):
+                tracker = open_tracker(config.experiment)
+            results = experiment(plan, space, terminal, started, compiled)
         mlflow = _record(plan, results, space, tracker, terminal, started)
     terminal.show_summary(results, space.folder, mlflow)
     if space.mirror:

@@ -40,7 +40,7 @@ def _check_here(source: str, config: RunConfig) -> None:
 
 
 def _command(site: Site, folder: str, job: str, resume: bool) -> str:
-    run = [site.python, "-m", "ensemble_automator", "run", parcel.CONFIG, "--out", folder, *["--resume"] * resume]
+    run = [site.python, "-P", "-m", parcel.LAUNCHER, "--out", folder, *["--resume"] * resume]
     packing = [site.python, "-m", "zipfile", "-c", f"{site.logs}/{job}.zip", folder]
     return shlex.join(run) if is_uri(folder) else f"{shlex.join(run)} && {shlex.join(packing)}"
 
@@ -100,8 +100,9 @@ def submit(
                 raise InputError(f"The job {earlier.submission_id} is still going. Follow it with `automator fetch`.")
             folder = earlier.metadata["folder"]
         variables = site.variables | {"COLUMNS": str(terminal.width)} | ({} if site.mlflow else {LOG_LATER: "1"})
-        runtime = {"working_dir": str(file), "env_vars": variables}
-        jobs.submit(name, _command(site, folder, name, resume), runtime, which | {"folder": folder})
+        jobs.submit(
+            name, _command(site, folder, name, resume), variables, which | {"folder": folder}, jobs.upload(file)
+        )
     return name
 
 

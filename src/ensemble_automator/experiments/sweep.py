@@ -3,6 +3,7 @@
 import tempfile
 import time
 import warnings
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
@@ -21,6 +22,7 @@ from ensemble_automator.experiments.trial import Fit, Order, TrainingRows, Trial
 from ensemble_automator.platform.cluster import Cluster
 from ensemble_automator.platform.environment import environment
 
+RETRIES = 2
 _TUNE = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Tune would swallow Ctrl-C and return as if the sweep had ended
@@ -51,22 +53,30 @@ class _Worker(tune.Trainable):
 
 
 class _Search(tune.search.Searcher):
-    def __init__(self, next_order: Callable[[], Order | None]) -> None:
+    """Orders again a trial whose worker died. Tune's own retry gives up on one that dies between two trials."""
+
+    def __init__(self, next_order: Callable[[], Order | None], give_up: Callable[[Order], None]) -> None:
         super().__init__(metric="loss", mode="min")
-        self._next_order = next_order
+        self._next_order, self._give_up = next_order, give_up
+        self._running, self._lost, self._deaths = dict[str, Order](), list[Order](), Counter[int]()
 
     def suggest(self, trial_id: str) -> Any:
-        order = self._next_order()
-        return {"order": order} if order else self.FINISHED
+        if not (order := self._lost.pop() if self._lost else self._next_order()):
+            return None if self._running else self.FINISHED
+        self._running[trial_id] = order
+        return {"order": order}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """Results arrive through the callback."""
+        if (order := self._running.pop(trial_id, None)) and error:
+            self._deaths[order.number] += 1
+            (self._lost.append if self._deaths[order.number] <= RETRIES else self._give_up)(order)
 
     def get_state(self) -> dict[str, Any]:
         return {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_next_order"}
+        return {name: value for name, value in vars(self).items() if name not in ("_next_order", "_give_up")}
 
 
 class _Collect(tune.Callback):
@@ -75,10 +85,6 @@ class _Collect(tune.Callback):
 
     def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any) -> None:
         self._receive(*result.pop("outcome"))  # popped, or Tune would write the models into its own state
-
-    def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        order = trial.config["order"]
-        self._receive(Trial(order.number, order.candidate, error="its worker died, perhaps out of memory"), None)
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
@@ -104,7 +110,7 @@ def sweep(
 
     def next_order() -> Order | None:
         nonlocal ordered, ending
-        if ordered == config.trials or faults:
+        if ordered == config.trials or faults or ending != "all done":
             return None
         if not config.trials and standings.stalled:
             ending = "stopped improving"
@@ -131,6 +137,9 @@ def sweep(
         except InputError as error:  # which Tune would bury in one of its own
             faults.append(error)
 
+    def give_up(order: Order) -> None:
+        receive(Trial(order.number, order.candidate, error="its worker died, perhaps out of memory"), None)
+
     trainable = tune.with_resources(
         tune.with_parameters(_Worker, rows=rows), {"cpu": 1, "gpu": cluster.gpus_per_worker}
     )
@@ -138,13 +147,15 @@ def sweep(
         tune.Tuner(
             trainable,
             tune_config=tune.TuneConfig(
-                search_alg=_Search(next_order), num_samples=-1, max_concurrent_trials=cluster.workers, reuse_actors=True
+                search_alg=_Search(next_order, give_up),
+                num_samples=-1,
+                max_concurrent_trials=cluster.workers,
+                reuse_actors=True,
             ),
             run_config=tune.RunConfig(
                 storage_path=storage,
                 verbose=0,
                 callbacks=[_Collect(receive)],
-                failure_config=tune.FailureConfig(max_failures=2),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()

@@ -128,6 +128,16 @@ def _joined(address: str) -> Iterator[None]:
         ray.shutdown()
 
 
+def _on_any_port(start_raylet: Callable[..., None]) -> Callable[..., None]:
+    """Every Ray's job agent wants one fixed port, and a head whose agent does not get it can run no job."""
+
+    def start(node: Node, *arguments: Any, **options: Any) -> None:
+        node._ray_params.dashboard_agent_listen_port = 0
+        start_raylet(node, *arguments, **options)
+
+    return start
+
+
 @contextmanager
 def private_ray(variables: dict[str, str], **options: Any) -> Iterator[dict[str, Any]]:
     """A Ray on loopback that is gone with its files when the block ends. Yields its addresses."""
@@ -140,6 +150,7 @@ def private_ray(variables: dict[str, str], **options: Any) -> Iterator[dict[str,
         stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))  # read at Ray's import
         for starter in ("start_monitor", "start_log_monitor"):  # the autoscaler and the log forwarder only cost time
             stack.enter_context(mock.patch.object(Node, starter))
+        stack.enter_context(mock.patch.object(Node, "start_raylet", _on_any_port(Node.start_raylet)))
         scratch = tempfile.mkdtemp(prefix="ea", dir=parent)
         stack.callback(_shut_down, scratch)
         yield _init(address="local", _temp_dir=scratch, **options)

@@ -31,6 +31,7 @@ def _token() -> dict[str, str]:
     if given := {name: os.environ[name] for name in ("RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH") if os.environ.get(name)}:
         return given
     if not (file := Path.home() / ".ray" / "auth_token").exists():
+        file.parent.mkdir(0o700, exist_ok=True)
         with whole(file) as partial:
             partial.touch(0o600)
             partial.write_text(secrets.token_hex(32))

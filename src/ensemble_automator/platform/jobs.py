@@ -1,5 +1,6 @@
 """Ray's Jobs API: sends this package and a run's files to a cluster, follows the job, and brings a file back."""
 
+import hashlib
 import json
 import logging
 import os
@@ -76,9 +77,24 @@ class Jobs:
         except RuntimeError as error:
             raise InputError(f"The cluster at {self.address} refused: {str(error)[:300]}") from None
 
-    def submit(self, name: str, command: str, runtime: dict[str, Any], metadata: dict[str, str]) -> None:
-        """All of these are shown to anyone who can see the cluster's jobs, so none may hold a secret."""
-        runtime = runtime | {"py_modules": [str(_PACKAGE)], "excludes": ["__pycache__"]}
+    def upload(self, archive: Path) -> str:
+        """Returns the URI of a zip file's content, for `submit`."""
+        content = archive.read_bytes()
+        name = f"_ray_pkg_{hashlib.sha256(content).hexdigest()[:16]}.zip"
+        with self._asking():
+            reply = requests.put(f"{self.address}/api/packages/gcs/{name}", content, headers=self._headers, timeout=600)
+            if not reply.ok:
+                raise RuntimeError(reply.text)
+        return f"gcs://{name}"
+
+    def submit(
+        self, name: str, command: str, variables: dict[str, str], metadata: dict[str, str], *uploads: str
+    ) -> None:
+        """All of these are shown to anyone who can see the cluster's jobs, so none may hold a secret.
+
+        Uploads go on Python's path. As a working folder, a second node on the head's machine would delete them in use.
+        """
+        runtime = {"py_modules": [str(_PACKAGE), *uploads], "excludes": ["__pycache__"], "env_vars": variables}
         with self._asking():
             self._client.submit_job(entrypoint=command, submission_id=name, runtime_env=runtime, metadata=metadata)
 
@@ -118,10 +134,10 @@ class Jobs:
         question = json.dumps({"packages": packages, "files": files, "mlflow": mlflow})
         # A head on this machine may have been started with no Python of its own on its PATH.
         tries = (
-            shlex.join([python, "-m", "ensemble_automator.platform.probe", question])
+            shlex.join([python, "-P", "-m", "ensemble_automator.platform.probe", question])
             for python in ("python", sys.executable)
         )
-        self.submit(name, " || ".join(tries), {"env_vars": variables}, {})
+        self.submit(name, " || ".join(tries), variables, {})
         try:
             job = self.follow(name, lines.append, PROBE_SECONDS)
         finally:

@@ -1,6 +1,7 @@
 """Where MLflow keeps runs, and how it is kept from calling out."""
 
 import os
+from contextlib import AbstractContextManager, chdir, nullcontext
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -9,9 +10,18 @@ ARTIFACTS = "mlflow-artifacts"
 QUIET_MLFLOW = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 
 
+def _is_in_job() -> bool:
+    return "working_dir_files" in Path.cwd().parts
+
+
+def lasting_folder() -> AbstractContextManager[object]:
+    """Leaves a Ray job's working folder, which another node on the same machine deletes as it starts work."""
+    return chdir(Path.home()) if _is_in_job() else nullcontext()
+
+
 def lasting(path: Path) -> Path:
     """A Ray job's working folder is deleted after it, so there a relative path starts from the user's home."""
-    if path.is_absolute() or "working_dir_files" not in Path.cwd().parts:
+    if path.is_absolute() or not _is_in_job():
         return path
     return Path.home() / (path if path.parts[:1] == HOME.parts else HOME / path)
 
