@@ -101,8 +101,6 @@ def predict(
         sys.stdout.buffer.write(printable(text.decode()).encode() if sys.stdout.isatty() else text)
         sys.stdout.flush()
 
-    # LightGBM loads scikit-learn if it can, for wrappers that are not used here. That would double the time taken.
-    sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
     rows = api.predict(run, data, out or show, coverage, details=details, workers=workers, **_given(reading))
     if out:
         print(printable(f"Wrote {rows:,} predictions to {out}"))

@@ -22,7 +22,9 @@ class Columns:
         return self.rows
 
     def part(self, rows: slice) -> Self:
-        return type(self)({name: own[rows] for name, own in self.arrays.items()}, len(range(self.rows)[rows]))
+        if (count := len(range(self.rows)[rows])) == self.rows:
+            return self
+        return type(self)({name: own[rows] for name, own in self.arrays.items()}, count)
 
     def frame(self, index: pd.Index | None = None) -> pd.DataFrame:
         arrays = {name: pd.array(own, "str") if own.dtype == object else own for name, own in self.arrays.items()}
@@ -34,9 +36,6 @@ Columnar = Columns | pd.DataFrame
 
 def each(convert: Callable[[Any], Any], cells: Any, dtype: type = object) -> np.ndarray:
     """`convert` of every cell, worked out once for each distinct one. A missing cell is given to it as None."""
-    cells = np.asarray(cells, object)
-    listed = cells.tolist()
-    for at in np.flatnonzero(pd.isna(cells)).tolist():
-        listed[at] = None
-    converted = {cell: convert(cell) for cell in dict.fromkeys(listed)}
+    listed = cells if isinstance(cells, list) else np.asarray(cells, object).tolist()
+    converted = {cell: convert(None if cell is pd.NA or cell != cell else cell) for cell in dict.fromkeys(listed)}
     return np.fromiter(map(converted.__getitem__, listed), dtype, len(listed))

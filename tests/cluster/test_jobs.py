@@ -95,8 +95,8 @@ def test_a_job_runs_on_two_nodes_logs_to_the_server_and_comes_back(
     assert run.info["mlflow"]["uri"] == mlflow_server.address
     assert yaml.safe_load((run.path / "config.yaml").read_text())["source"] == str(tmp_path / "my data; $HOME.csv")
     actors = ask(site, "v0/actors?limit=1000")["data"]["result"]["result"]
-    for kind in ("_Worker", "_Shard"):
-        assert len({own["node_id"] for own in actors if own["class_name"] == kind}) == 2
+    for kind in ("Trainable", "_Shard"):
+        assert len({own["node_id"] for own in actors if kind in own["class_name"]}) == 2
     files = [
         file for folder in (tmp_path, mlflow_server.data, site.folder) for file in folder.rglob("*") if file.is_file()
     ]

@@ -4,6 +4,7 @@ import pickle
 import time
 from dataclasses import replace
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +16,7 @@ from ensemble_automator.experiments.standings import PATIENCE, Standings
 from ensemble_automator.experiments.trial import Fit, Order, TrainingRows, Trial, run_trial
 from ensemble_automator.models.encoding import Encoded, Encoder
 from ensemble_automator.models.ensemble import choose_weights
+from ensemble_automator.models.trees import REPEATABLE, Trees
 
 FAMILIES = pytest.mark.parametrize("number", [0, 1, 2], ids=["linear", "lightgbm", "mlp"])
 
@@ -50,6 +52,22 @@ def test_a_trial_cut_short_by_the_clock_repeats_without_one(number):
     trial, cut = run_trial(rows, replace(order, deadline=time.time() + 0.01))
     assert any(trial.stopped_at)
     assert np.array_equal(run_trial(rows, replace(order, steps=trial.stopped_at))[1].out_of_fold, cut.out_of_fold)
+
+
+@pytest.mark.parametrize("objective", ["regression", "gamma", "binary", "multiclass"])
+@pytest.mark.parametrize("least_rows", [2, 1_000])
+def test_trees_predict_as_lightgbm_does(objective, least_rows):
+    rng = np.random.default_rng(0)
+    x = np.column_stack([rng.normal(size=(900, 2)), rng.integers(70, size=900), rng.integers(3, size=900)])
+    y = 1 + (x[:, 0] + x[:, 1] + x[:, 2] % 3 + x[:, 3] > 2) + (x[:, 2] > 50) - (objective != "gamma")
+    x[:, 1:3][rng.random((900, 2)) < 0.1] = np.nan
+    width = {"binary": 2, "multiclass": 3}.get(objective, 1)
+    settings = {"objective": objective, "num_class": width if width > 2 else 1, "min_data_in_leaf": least_rows}
+    settings |= REPEATABLE | {"min_data_per_group": 2, "cat_smooth": 1}
+    booster = lightgbm.train(settings, lightgbm.Dataset(x, y, categorical_feature=[2, 3]), 15)
+    x[::7, 0], x[::5, 2], x[::11, 3] = np.nan, 500, np.nan
+    ours = Trees(booster.model_to_string(), width)(Encoded(x, x, []))
+    np.testing.assert_allclose(ours[:, 1] if width == 2 else ours.squeeze(), booster.predict(x), rtol=1e-12)
 
 
 def test_the_opening_has_every_family_and_the_three_layer_network():

@@ -116,4 +116,4 @@ def test_many_images_go_to_the_actors_as_bytes_and_a_broken_one_is_named(cluster
 )
 def test_both_readers_of_text_agree(cells):
     series = pd.Series(cells, dtype=object)
-    assert pd.array(as_categories(series, BLANKS), "str").equals(as_text(series).array)
+    assert pd.array(as_categories(cells, BLANKS), "str").equals(as_text(series).array)

@@ -47,7 +47,7 @@ class Column:
             return self._in_unit(table, name, table.floats(name, advice, self.decimal))
         if self.kind == "date":
             return table.dates(name, self.date_order).to_numpy()
-        return as_categories(table.column(name), _BLANKS_BESIDE_CODES if self.keep_na else BLANKS)
+        return as_categories(table.objects(name), _BLANKS_BESIDE_CODES if self.keep_na else BLANKS)
 
     def decoded(self, values: pd.Series) -> pd.Series:
         """What `read` gave, with a Picture for each path."""
@@ -158,4 +158,4 @@ class Schema:
             name: table.column(own).map(str) if table.holds_files(own) else table.column(own)
             for name, own in found.items()
         }
-        return Columns({name: own.array for name, own in cells.items()}, len(table.cells))
+        return Columns({name: own.array.copy() for name, own in cells.items()}, len(table.cells))

@@ -8,9 +8,8 @@ from typing import Any, Literal, NoReturn, Self, get_args
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype, is_datetime64_any_dtype, is_numeric_dtype
+from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
-from ensemble_automator.columns import each
 from ensemble_automator.data.dates import DateOrder, date_orders, parse_dates
 from ensemble_automator.data.numbers import decimal_marks, parse_numbers, plain_numbers, quantities, unit_of
 from ensemble_automator.data.pictures import Sent
@@ -19,6 +18,7 @@ from ensemble_automator.errors import InputError, listing, suggestion
 
 ADVICE = "Correct the cell or leave it empty."
 LARGEST = 1e100  # beyond this, squares and cubes overflow
+_FEW_CELLS = 500
 UNNAMED = "Unnamed: "  # pandas names such columns so, and files carry the name on
 
 
@@ -38,20 +38,6 @@ class ReadOptions:
 
 def _holds_numbers(cells: pd.Series) -> bool:
     return cells.dtype.kind in "fim" or is_numeric_dtype(cells)
-
-
-def _holds_boxed_numbers(cells: pd.Series) -> bool:
-    """As JSON gives them, and pandas for a column of blanks."""
-    return cells.dtype == object and infer_dtype(cells.to_numpy()) in (
-        "integer",
-        "floating",
-        "mixed-integer-float",
-        "empty",
-    )
-
-
-def _unboxed(cell: Any) -> float:
-    return np.nan if cell is None else cell if abs(cell) <= LARGEST else np.inf
 
 
 def _located(folder: Path, path: str) -> str | None:
@@ -90,6 +76,29 @@ class Table:
         return self._columns[name]
 
     @cached_property
+    def _names(self) -> dict[str, None]:
+        return dict.fromkeys(self.cells.columns.tolist())
+
+    @cached_property
+    def _boxed(self) -> dict[str, list[Any]]:
+        """A small table's cells. Taking them all at once costs less than taking a few columns."""
+        if self.cells.size > _FEW_CELLS:
+            return {}
+        return dict(zip(self._names, self.cells.to_numpy(object).T.tolist(), strict=True))
+
+    def objects(self, column: str) -> list[Any]:
+        return self._boxed.get(column) or np.asarray(self.column(column), object).tolist()
+
+    def _boxed_numbers(self, column: str) -> np.ndarray | None:
+        """If the cells are Python's own numbers and None, as in JSON."""
+        if column not in self._boxed and self.column(column).dtype != object:
+            return None
+        cells = self.objects(column)
+        if all(cell is None or (type(cell) in (float, int) and not abs(cell) > LARGEST) for cell in cells):
+            return np.array(cells, np.float64)
+        return None
+
+    @cached_property
     def _by_key(self) -> dict[str, list[str]]:
         names: dict[str, list[str]] = {}
         for column in self.cells.columns:
@@ -97,7 +106,7 @@ class Table:
         return names
 
     def matches(self, name: str) -> list[str]:
-        return [name] if name in self.cells.columns else self._by_key.get(name_key(name), [])
+        return [name] if name in self._names else self._by_key.get(name_key(name), [])
 
     def find(self, name: str) -> str:
         """The column of this name, whatever its case and spacing."""
@@ -139,13 +148,13 @@ class Table:
 
     def floats(self, column: str, advice: str = ADVICE, usual: str | None = None) -> np.ndarray:
         """With NaN for blanks. Any other cell is refused."""
+        if (values := self._boxed_numbers(column)) is not None:
+            return values
         cells = self.column(column)
         written = np.zeros(len(cells), bool)  # text that must turn out to be a number
         if _holds_numbers(cells):
             cells = cells.dt.total_seconds() if cells.dtype.kind == "m" else cells
             values = cells.to_numpy(dtype=np.float64, na_value=np.nan)
-        elif _holds_boxed_numbers(cells):
-            values = each(_unboxed, cells.to_numpy(), float)
         elif (plain := self._plain_numbers(column)) is not None:
             values = plain
         else:
@@ -166,8 +175,8 @@ class Table:
         return _holds_numbers(self.column(column)) or self._plain_numbers(column) is not None
 
     def unit(self, column: str) -> str:
-        cells = self.column(column)
-        return "" if _holds_boxed_numbers(cells) or self.is_plain(column) else unit_of(quantities(cells))
+        is_bare = self._boxed_numbers(column) is not None or self.is_plain(column)
+        return "" if is_bare else unit_of(quantities(self.cells[column]))
 
     def shown(self, column: str, kind: str, beside: bool = True) -> set[Any]:
         """The decimal marks or the date orders that fit a column. The columns `beside` it may settle between two."""

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 import pandas as pd
@@ -38,7 +38,7 @@ def as_text(cells: pd.Series, blanks: tuple[str, ...] = BLANKS) -> pd.Series:
     return text.mask(text.str.lower().isin(blanks) & ~text.isin(_NOT_BLANK))
 
 
-def as_categories(cells: pd.Series, blanks: tuple[str, ...]) -> np.ndarray:
+def as_categories(cells: list[object], blanks: tuple[str, ...]) -> np.ndarray:
     """As `as_text`, into objects with None for blanks. It is much the quicker where the distinct values are few."""
 
     def convert(cell: object) -> str | None:
@@ -46,9 +46,9 @@ def as_categories(cells: pd.Series, blanks: tuple[str, ...]) -> np.ndarray:
         return None if text.lower() in blanks and text not in _NOT_BLANK else text
 
     try:
-        return each(convert, cells.array)
+        return each(convert, cells)
     except TypeError:  # lists and dicts cannot be hashed
-        return each(convert, cells.map(str, na_action="ignore"))
+        return each(convert, [own if isinstance(own, Hashable) else str(own) for own in cells])
 
 
 def key(value: object, keep_case: bool = False) -> str:

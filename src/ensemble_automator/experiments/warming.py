@@ -12,11 +12,13 @@ from ensemble_automator.conformal.calibration import Calibration
 from ensemble_automator.conformal.scores import SCORES, NearestCentroid
 from ensemble_automator.conformal.venn_abers import Isotonic
 from ensemble_automator.explain.fitting import compile_solver
+from ensemble_automator.models.forest import Forest
 
 _done: set[str] = set()
 
 
 def _compile(task: str) -> None:
+    Forest.parse("")(np.empty((0, 1)), 1)  # first, since the trials need it
     compile_solver()
     if task == "regression":
         ConformalRegressor().calibrate([0], [0], difficulty=[1]).predict_interval([0], 0.5, difficulty=[1])

@@ -56,30 +56,30 @@ class Equation:
         return self.effects_at(read(self.inputs, rows))
 
     @cached_property
-    def _columns_by_term(self) -> list[list[str]]:
-        return [self.columns_of((term,)) for term in self.terms]
+    def _paths(self) -> list[tuple[list[str], np.ndarray]]:
+        """For each term its columns, and (inputs, steps, 1): which have moved, in one order and then the other."""
+        paths = []
+        for columns in (self.columns_of((term,)) for term in self.terms):
+            steps = [order[:count] for order in (columns, columns[::-1]) for count in range(len(columns) + 1)]
+            paths.append((columns, np.array([[[each.column in step] for step in steps] for each in self.inputs], bool)))
+        return paths
 
     def effects_at(self, values: np.ndarray) -> dict[str, np.ndarray]:
-        effects = {column: np.zeros(values.shape[1]) for columns in self._columns_by_term for column in columns}
-        for term, mean, columns in zip(self.terms, self.means, self._columns_by_term, strict=True):
+        effects: dict[str, Any] = {column: 0.0 for columns, _ in self._paths for column in columns}
+        means, rows = np.array([each.mean for each in self.inputs])[:, None, None], values.shape[1]
+        for term, mean, (columns, moved) in zip(self.terms, self.means, self._paths, strict=True):
             if len(columns) == 1:
                 effects[columns[0]] += evaluate((term,), values) - mean
-                continue
-            for order in (columns, columns[::-1]) if columns else ():
-                moved = [np.full(values.shape[1], each.mean) for each in self.inputs]
-                before = evaluate((term,), moved)
-                common = (before - mean) / len(columns)
-                for column in order:
-                    moved = [
-                        new if i.column == column else old
-                        for i, old, new in zip(self.inputs, moved, values, strict=True)
-                    ]
-                    after = evaluate((term,), moved)
-                    effects[column] += (after - before + common) / 2
-                    before = after
+            elif columns:
+                steps = np.where(moved, values[:, None], means).reshape(len(values), -1)
+                along = evaluate((term,), steps).reshape(2, len(columns) + 1, rows)
+                forth, back = along[:, 1:] - along[:, :-1]
+                shares = (forth + back[::-1]) / 2 + (along[0, 0] - mean) / len(columns)
+                for column, share in zip(columns, shares, strict=True):
+                    effects[column] += share
         return effects
 
-    @property
+    @cached_property
     def domains(self) -> dict[str, Domain]:
         return {each.column: each.domain for each in self.inputs if each.domain}
 

@@ -1,13 +1,13 @@
 """A model's explanation, and the sentence that it gives for each prediction."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ensemble_automator.columns import Columnar, Columns
+from ensemble_automator.columns import Columnar
 from ensemble_automator.explain.equation import Equation
 from ensemble_automator.explain.inputs import read
 from ensemble_automator.explain.notation import amount, word_in
@@ -44,47 +44,53 @@ class Explanation:
 
     def __call__(self, rows: Columnar) -> np.ndarray:
         """The equations' estimate of `link`."""
-        values = np.column_stack([equation(rows) for equation in self.equations])
-        return values.clip(-LOG_ODDS_LIMIT, LOG_ODDS_LIMIT) if self.labels else values
+        return self._at(read(equation.inputs, rows) for equation in self.equations)
+
+    def _at(self, inputs: Iterable[np.ndarray]) -> np.ndarray:
+        values = np.array([equation.at(own) for equation, own in zip(self.equations, inputs, strict=True)]).T
+        return np.minimum(np.maximum(values, -LOG_ODDS_LIMIT), LOG_ODDS_LIMIT) if self.labels else values
 
     def agrees(self, rows: Columnar, values: np.ndarray) -> np.ndarray:
         """Where the equations give the label of the model's probabilities (n, k), or come near its values (n, 1)."""
-        own = self(rows)
+        return self._agree(self(rows), values)
+
+    def _agree(self, own: np.ndarray, values: np.ndarray) -> np.ndarray:
         if not self.labels:
             return np.abs(own - values)[:, 0] <= (np.inf if self.tolerance is None else self.tolerance)
         return (own[:, 0] > 0 if values.shape[1] == 2 else own.argmax(axis=1)) == values.argmax(axis=1)
 
     def reasons(self, rows: Columnar, values: np.ndarray) -> list[str]:
         """For each row, the columns that moved it furthest from the average row, by the predicted label's equation."""
-        predicted = values.argmax(axis=1)
+        predicted, inputs = values.argmax(axis=1), [read(equation.inputs, rows) for equation in self.equations]
         sentences = np.empty(len(rows), dtype=object)
         for label in set(predicted.tolist()):
-            own = np.flatnonzero(predicted == label)
-            sentences[own] = self._sentences(rows, own, label)
+            own, at = np.flatnonzero(predicted == label), label if len(inputs) > 1 else 0
+            sentences[own] = self._sentences(self.equations[at], inputs[at][:, own], rows, own, label)
         caveat = "" if self.fidelity >= GOOD_FIDELITY else "Rough guide only: "
         return [
             (caveat if agrees else "The equation disagrees with the model here: ") + sentence
-            for sentence, agrees in zip(sentences, self.agrees(rows, values), strict=True)
+            for sentence, agrees in zip(sentences, self._agree(self._at(inputs), values), strict=True)
         ]
 
-    def _sentences(self, rows: Columnar, own: np.ndarray, label: int) -> list[str]:
-        """For the rows at the positions `own`."""
-        binary = len(self.labels) == 2
-        equation = self.equations[0 if binary else label]
+    def _sentences(
+        self, equation: Equation, inputs: np.ndarray, rows: Columnar, own: np.ndarray, label: int
+    ) -> list[str]:
+        """For the rows at the positions `own`, which have these `inputs`."""
         if not equation.inputs:
             return ["no single column moves the model's output"] * len(own)
-        cells = {each.column: np.asarray(rows[each.column])[own] for each in equation.inputs}
-        by_column = equation.effects_at(read(equation.inputs, Columns(cells, len(own))))
-        effects = np.array(list(by_column.values())).T * (-1 if binary and label == 0 else 1)
-        strongest = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :MOST_COLUMNS]
-        effects, names, domains = np.take_along_axis(effects, strongest, 1), list(by_column), equation.domains
-        values = [cells[name].tolist() for name in names]
+        by_column = equation.effects_at(inputs)
+        effects = np.array(list(by_column.values())).T * (-1 if len(self.labels) == 2 and label == 0 else 1)
+        strongest, names = (-np.abs(effects)).argsort(axis=1, kind="stable")[:, :MOST_COLUMNS], list(by_column)
+        effects = effects[np.arange(len(own))[:, None], strongest]
+        values = {at: np.asarray(rows[names[at]])[own].tolist() for at in set(strongest.ravel().tolist())}
+        states: dict[tuple[int, Any], str] = {}
 
-        @cache
         def state(column: int, cell: Any) -> str:
-            name, domain = names[column], domains.get(names[column])
-            outside = " (outside the range seen)" if domain and (cell < domain.low or cell > domain.high) else ""
-            return _state(name, cell) + outside
+            if (column, cell) not in states:
+                name, domain = names[column], equation.domains.get(names[column])
+                outside = " (outside the range seen)" if domain and (cell < domain.low or cell > domain.high) else ""
+                states[column, cell] = _state(name, cell) + outside
+            return states[column, cell]
 
         def phrase(row: int, column: int, effect: float) -> str:
             said = state(column, values[column][row])

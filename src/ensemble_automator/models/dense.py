@@ -1,7 +1,7 @@
 """A fitted linear model or MLP, evaluated in numpy so that predicting never waits for torch to load."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -9,12 +9,12 @@ from ensemble_automator.models.encoding import Encoded
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)
 
 
 def as_values(outputs: np.ndarray) -> np.ndarray:
-    return outputs if outputs.shape[1] == 1 else softmax(outputs)
+    return outputs if outputs.shape[-1] == 1 else softmax(outputs)
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,14 @@ class Dense:
     biases: list[np.ndarray]
     kind: Literal["dense"] = "dense"
 
+    @classmethod
+    def stacked(cls, models: list[Self]) -> Self:
+        """Models of one shape as one, whose outputs are (models, n, k)."""
+        weights, biases = (zip(*(getattr(own, name) for own in models), strict=True) for name in ("weights", "biases"))
+        return cls(
+            [np.array(own, np.float64) for own in weights], [np.array(own, np.float64)[:, None] for own in biases]
+        )
+
     def __call__(self, rows: Encoded) -> np.ndarray:
         """(n, k) probabilities, or (n, 1) values."""
         return as_values(self.forward(rows.dense)[1])
@@ -34,5 +42,5 @@ class Dense:
         hidden = outputs = inputs.astype(np.float64, copy=False)
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             hidden = np.maximum(outputs, 0) if depth else hidden
-            outputs = hidden @ weight.T.astype(np.float64, copy=False) + bias
+            outputs = hidden @ weight.mT.astype(np.float64, copy=False) + bias
         return hidden, outputs

@@ -1,7 +1,7 @@
 """A weighted mean of fitted models, and the choice of its weights."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Annotated, Literal
 
 import numpy as np
@@ -19,6 +19,7 @@ from ensemble_automator.models.trees import Trees
 Fitted = Annotated[Dense | Trees | Head | Network, Field(discriminator="kind")]
 
 ROUNDS = 20  # so weights are multiples of about 5%
+FEW_ROWS = 32
 MOST_FEATURES = 384  # of a backbone's last layer
 
 
@@ -42,6 +43,18 @@ class Member:
     trial: int
     weight: float
     models: list[Fitted]
+
+    @cached_property
+    def _stack(self) -> Dense | None:
+        dense = [own for own in self.models if isinstance(own, Dense)]
+        return Dense.stacked(dense) if len(dense) == len(self.models) else None
+
+    def __call__(self, rows: Encoded) -> np.ndarray:
+        """Its share of the ensemble's output. On few rows a call costs more than its sums, so the folds share one."""
+        outputs = (
+            self._stack(rows) if len(rows.dense) <= FEW_ROWS and self._stack else (own(rows) for own in self.models)
+        )
+        return self.weight / len(self.models) * reduce(np.add, outputs)
 
 
 @dataclass(frozen=True)
@@ -67,7 +80,7 @@ class Ensemble:
         if self.backbone and (imagery := self.encoder.imagery):
             raw = self.backbone.raw(imagery, pd.Series(rows[imagery.column]))
             encoded = replace(encoded, embedding=self.backbone.embedding(raw))
-        mean = sum(m.weight / len(m.models) * model(encoded) for m in self.members for model in m.models)
+        mean = reduce(np.add, (member(encoded) for member in self.members))
         # Matrix products round differently in batches of different sizes. Dropping those last bits keeps ties tied.
         values = np.asarray(mean, dtype=np.float32).astype(np.float64)
         return Outputs(self.centre + self.scale * values, self.features(encoded), readable)

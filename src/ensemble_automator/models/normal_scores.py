@@ -1,6 +1,7 @@
 """Puts features on one footing for distances, so that a long tail such as income's does not decide them all."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import NormalDist
 from typing import Self
 
@@ -33,8 +34,14 @@ class NormalScores:
                 own /= np.interp(column, points, own).std()
         return cls(knots, scores)
 
+    @cached_property
+    def _bent(self) -> list[int]:
+        """The columns that it changes."""
+        return np.flatnonzero((self.knots != self.scores).any(axis=1)).tolist()
+
     def __call__(self, features: np.ndarray) -> np.ndarray:
-        out = features - features.clip(self.knots[:, 0], self.knots[:, -1])
-        for at, (points, scores) in enumerate(zip(self.knots, self.scores, strict=True)):
-            out[:, at] += np.interp(features[:, at], points, scores)
+        out = features.astype(np.float64)
+        for at in self._bent:
+            own, knots = out[:, at], self.knots[at]
+            out[:, at] = own - np.minimum(np.maximum(own, knots[0]), knots[-1]) + np.interp(own, knots, self.scores[at])
         return out

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from ensemble_automator.models.dense import softmax
 from ensemble_automator.models.encoding import Encoded
 
 if TYPE_CHECKING:
-    import lightgbm
+    from ensemble_automator.models.forest import Forest
 
 # LightGBM's settings for growing the same trees every time, in silence.
 REPEATABLE: dict[str, Any] = {"num_threads": 1, "deterministic": True, "force_col_wise": True, "verbose": -1}
-THREADED_ROWS = 2_000
+_SIGNS = np.array([1.0, -1.0])  # two classes have one sum: the log-odds of the second
 
 
 @dataclass(frozen=True)
@@ -23,18 +24,19 @@ class Trees:
     kind: Literal["trees"] = "trees"
 
     @cached_property
-    def _booster(self) -> lightgbm.Booster:
-        import lightgbm  # takes over a second, so only ensembles with trees pay for it
+    def _parsed(self) -> tuple[Forest, bool]:
+        """The trees, and whether their sum is a logarithm."""
+        from ensemble_automator.models.forest import Forest  # which loads numba
 
-        return lightgbm.Booster(model_str=self.lightgbm_text)
+        return Forest.parse(self.lightgbm_text), "\nobjective=gamma" in self.lightgbm_text[:200]
 
     def __call__(self, rows: Encoded) -> np.ndarray:
         """(n, k) probabilities, or (n, 1) values."""
-        width = 1 if self.n_outputs == 2 else self.n_outputs
-        # On a busy machine, waking the other threads takes a hundred times as long as a few rows do.
-        threads = 1 if len(rows.codes) < THREADED_ROWS else 0
-        outputs = np.asarray(self._booster.predict(rows.codes, num_threads=threads)).reshape(len(rows.codes), width)
-        return np.hstack([1 - outputs, outputs]) if self.n_outputs == 2 else outputs
+        forest, is_logarithm = self._parsed
+        sums = forest(rows.codes, 1 if self.n_outputs == 2 else self.n_outputs)
+        if self.n_outputs == 1:
+            return np.exp(sums) if is_logarithm else sums
+        return 1 / (1 + np.exp(sums * _SIGNS)) if self.n_outputs == 2 else softmax(sums)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_booster"}
+        return {name: value for name, value in vars(self).items() if name != "_parsed"}

@@ -162,20 +162,21 @@ class Predictor:
 
     def answer_batches(
         self, table: Table, coverage: float, details: bool, data: Source | None = None, level: Level | None = None
-    ) -> Iterator[tuple[slice, dict[str, Any]]]:
+    ) -> Iterator[dict[str, Any]]:
         ids = self.schema.read_ids(table)
         for batch, outputs in self.outputs(table, data):
             assessed = self.trust.assess(outputs, coverage)
             assessed = self.trust.at_level(assessed, np.array([level.miss])) if level else assessed
-            yield batch, self.answer(ids.part(batch).arrays, outputs.columns, assessed, details)
+            yield self.answer(ids.part(batch).arrays, outputs.columns, assessed, details)
 
     def answers(
         self, table: Table, coverage: float, details: bool, data: Source | None = None, level: Level | None = None
     ) -> pd.DataFrame:
         """With the table's index."""
-        batches = self.answer_batches(table, coverage, details, data, level)
-        frames = [pd.DataFrame(columns, table.cells.index[batch]) for batch, columns in batches]
-        return frames[0] if len(frames) == 1 else pd.concat(frames)
+        first, *others = self.answer_batches(table, coverage, details, data, level)
+        if not others:
+            return pd.DataFrame(first, table.cells.index, copy=False)
+        return pd.concat(map(pd.DataFrame, [first, *others])).set_axis(table.cells.index)
 
     def warm_up(self) -> None:
         """Loads the libraries and compiled loops that the first answer would wait for."""

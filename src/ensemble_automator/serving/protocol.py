@@ -116,10 +116,11 @@ def _sent(cell: Any, place: str) -> Sent:
 def _checked(table: Table, predictor: Predictor) -> Table:
     """With an image's content in each of its cells, so that no request can name a file of the server's."""
     for name in (own for wanted in (*predictor.wanted, *predictor.schema.ids) for own in table.matches(wanted)):
-        if (cells := table.column(name)).dtype == object:
-            for at, cell in enumerate(cells.tolist()):
-                if isinstance(cell, list | dict | np.ndarray):
-                    raise InputError(f"In row {cells.index[at]}, {name!r} must be one value, not a list or an object.")
+        for at, cell in enumerate(table.objects(name)):
+            if isinstance(cell, list | dict | np.ndarray):
+                raise InputError(
+                    f"In row {table.cells.index[at]}, {name!r} must be one value, not a list or an object."
+                )
     if not predictor.schema.image:
         return table
     cells, name = table.cells.copy(), table.find(predictor.schema.image.name)
@@ -158,7 +159,7 @@ def answer(predictor: Predictor, table: Table, params: Any) -> tuple[dict[str, l
     columns: dict[str, list[Any]] = {}
     try:
         table = _checked(table, predictor)
-        for _, batch in predictor.answer_batches(table, coverage, details):
+        for batch in predictor.answer_batches(table, coverage, details):
             for name, cells in batch.items():
                 columns.setdefault(name, []).extend(_plain(cells))
     except UnicodeError as error:

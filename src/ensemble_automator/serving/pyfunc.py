@@ -23,7 +23,6 @@ from ensemble_automator.serving.storage import load_predictor
 _LIBRARIES = [
     "mlflow",
     "beautifulsoup4",
-    "lightgbm",
     "numba",
     "numpy",
     "pandas",
