@@ -68,7 +68,7 @@ class Trial:
     stopped_at: list[int | None] = field(default_factory=list)
     gpu: bool = False
     error: str | None = None
-    # The driver measures these, so that workers need not load numba.
+    # The driver measures these, so that a worker starts its next trial sooner.
     metrics: dict[str, float] = field(default_factory=dict)
     bins: pd.DataFrame = field(default_factory=pd.DataFrame)
 

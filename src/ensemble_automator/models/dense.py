@@ -7,6 +7,8 @@ import numpy as np
 
 from ensemble_automator.models.encoding import Encoded
 
+BLOCK_ROWS = 256  # whose layers stay in the cache
+
 
 def softmax(logits: np.ndarray) -> np.ndarray:
     odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
@@ -35,12 +37,16 @@ class Dense:
 
     def __call__(self, rows: Encoded) -> np.ndarray:
         """(n, k) probabilities, or (n, 1) values."""
-        return as_values(self.forward(rows.dense)[1])
+        if len(rows.dense) <= BLOCK_ROWS:
+            return as_values(self.forward(rows.dense)[1])
+        blocks = np.array_split(rows.dense, len(rows.dense) // BLOCK_ROWS + 1)
+        return as_values(np.concatenate([self.forward(block)[1] for block in blocks], axis=-2))
 
     def forward(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What the last layer reads, and what it gives."""
         hidden = outputs = inputs.astype(np.float64, copy=False)
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            hidden = np.maximum(outputs, 0) if depth else hidden
-            outputs = hidden @ weight.mT.astype(np.float64, copy=False) + bias
+            hidden = np.maximum(outputs, 0, out=outputs) if depth else hidden
+            outputs = hidden @ weight.mT.astype(np.float64, copy=False)
+            outputs += bias
         return hidden, outputs

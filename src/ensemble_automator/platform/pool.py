@@ -14,6 +14,7 @@ from ray.data.block import BlockMetadata
 
 from ensemble_automator.errors import InputError
 
+QUIET_CORE = {"RAY_BACKEND_LOG_LEVEL": "fatal"}  # when connecting, or each pool draws a warning about its own arguments
 HELD_BYTES = 64e6  # of jobs and results on their way, for each actor
 
 
@@ -53,8 +54,8 @@ class _Jobs(Datasource):
 
 
 class _Worker:
-    def __init__(self, function: bytes) -> None:
-        self._function = ray.get(pickle.loads(function))
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self._function = function
 
     def __call__(self, block: pa.Table) -> Iterator[pa.Table]:
         for job in _values(block):
@@ -84,7 +85,7 @@ def in_order(
             _Worker,
             batch_size=None,
             batch_format="pyarrow",
-            fn_constructor_args=(ray.cloudpickle.dumps(ray.put(function)),),  # as a reference, it draws a warning
+            fn_constructor_args=(function,),
             compute=ActorPoolStrategy(min_size=1, initial_size=actors, max_size=actors),
             num_cpus=1,
             num_gpus=gpus,
