@@ -57,8 +57,17 @@ def test_resume_keeps_the_trials_of_a_killed_driver(joining, classified, churn_f
         round(own, 2) for own in kept.values()
     ]
     assert_same_result(run, classified)
-    assert ea.run(out, resume=True, quiet=True).info == run.info
+    assert ea.run(churn_file, "churn", out=out, **settings).info == run.info
+    with pytest.raises(ea.InputError, match="target was 'churn'"):
+        ea.run(churn_file, "age", out=out, **settings)
     assert_logged_once(run)
+
+
+def test_resume_leaves_a_folder_alone_that_is_no_run(churn_file, tmp_path):
+    (tmp_path / "unfinished").mkdir()
+    (tmp_path / "config.yaml").write_text("mine")
+    with pytest.raises(ea.InputError, match="never overwrites"):
+        ea.run(churn_file, "churn", out=tmp_path, resume=True)
 
 
 def test_a_full_disk_leaves_whole_files_and_loses_no_trial(joining, classified, churn_file, tmp_path):

@@ -95,6 +95,16 @@ def test_standings_ignore_the_order_of_finishing_and_notice_a_stall():
     assert flat.stalled
 
 
+def test_yes_and_no_may_be_spelt_another_way():
+    encoder = Encoder.from_rows(pd.DataFrame({"c": ["Yes", "No"]}), [Column("c", "category")])
+    assert encoder.readable(pd.DataFrame({"c": ["False", "y", "1", "maybe"]}))["c"].tolist() == [
+        "No",
+        "Yes",
+        "Yes",
+        "maybe",
+    ]
+
+
 def test_the_encoder_copes_with_values_that_training_never_had():
     columns = [Column("x", "number"), Column("c", "category")]
     encoder = Encoder.from_rows(pd.DataFrame({"x": [0.0, 1, 2], "c": ["Red", "Red", "Blue"]}), columns)

@@ -117,6 +117,10 @@ def test_a_malformed_request_is_a_400(ours, body, named):
 
 
 def test_other_types_sizes_and_hosts_are_refused_and_unseen_values_are_reported(ours):
+    assert post(ours, {"instances": [ROW | {"income": "50,000"}]}) == post(
+        ours, {"instances": [ROW | {"income": 50_000}]}
+    )
+    assert "chance_low" in requests.post(f"{ours}/invocations?details=true", json={"instances": [ROW]}).text
     assert post(ours, b"", "text/plain")[0] == 415
     assert post(ours, {"instances": [ROW]}, Host="rebound.example")[0] == 403
     assert "Atlantis" in post(ours, {"instances": [ROW | {"city": "Atlantis"}]})[1]["warnings"][0]

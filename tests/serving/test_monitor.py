@@ -124,6 +124,11 @@ def test_the_exit_status_tells_cron_even_if_mlflow_is_down(classified, tmp_path)
     )
 
 
+def test_recalibrating_needs_every_class(classified, tmp_path):
+    with pytest.raises(ea.InputError, match="too few rows of 'yes'"):
+        ea.monitor(classified.path, NEW.query("churn == 'no'"), recalibrate=tmp_path / "new")
+
+
 def test_an_older_format_is_checked_by_its_labels_and_gains_a_reference(tmp_path):
     old = FIXTURES / "format-3/regression"
     with pytest.raises(ea.InputError, match="--recalibrate"):

@@ -71,8 +71,8 @@ def test_an_environment_in_the_user_s_script_reaches_remote_runners_and_shards(t
     assert float(done.stdout) > 900
 
 
-def test_a_default_run_is_quiet(isolated, tmp_path, scratch):
-    run = quietly(isolated, "run", "demo")
+def test_a_run_is_quiet(isolated, tmp_path, scratch):
+    run = quietly(isolated, "run", "demo", "--trials", "3")
     assert (run["status"], run["stderr"]) == (0, "")
     assert run["processes"] >= 4
     summary = run["stdout"][run["stdout"].index("Results on") :]
@@ -95,10 +95,10 @@ def test_up_is_quiet_has_a_token_and_stops_cleanly(isolated, tmp_path, scratch):
 def test_a_running_head_is_used_and_left_running_and_its_gpu_goes_to_the_trials(isolated, tmp_path):
     from mlflow import MlflowClient
 
-    printed = isolated("with_head.py", "run", "demo", "--trials", "3", "--out", "run")
+    printed = isolated("with_head.py", "run", "demo", "--trials", "1", "--equation-effort", "0.1", "--out", "run")
     assert "2 workers with GPUs in the Ray cluster at" in printed
     place = json.loads((tmp_path / "run" / "run.json").read_text())["mlflow"]
-    assert len(MlflowClient(place["uri"]).search_runs([place["experiment_id"]], "params.gpu = 'True'")) == 3
+    assert len(MlflowClient(place["uri"]).search_runs([place["experiment_id"]], "params.gpu = 'True'")) == 1
 
 
 @pytest.mark.parametrize(

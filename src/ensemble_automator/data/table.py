@@ -94,7 +94,7 @@ class Table:
         if column not in self._boxed and self.column(column).dtype != object:
             return None
         cells = self.objects(column)
-        if all(cell is None or (type(cell) in (float, int) and not abs(cell) > LARGEST) for cell in cells):
+        if all(cell is None or (type(cell) in (float, int, bool) and not abs(cell) > LARGEST) for cell in cells):
             return np.array(cells, np.float64)
         return None
 

@@ -22,6 +22,7 @@ FORMAT_VERSION = 4
 SUMMARY_TABLES = ("bins.csv", "classes.csv", "curves.csv", "drift.csv", "guard.csv", "kept.csv", "leaderboard.csv")
 RUN_TABLES = (*SUMMARY_TABLES, "predictions.csv", "splits.csv")
 UNFINISHED = "unfinished"  # what --resume needs; a run that is finished and logged has none
+IDENTITY = f"{UNFINISHED}/identity.json"
 
 
 def in_use(path: Path | str, option: str = "--out", can_resume: bool = False) -> InputError:
@@ -32,7 +33,7 @@ def in_use(path: Path | str, option: str = "--out", can_resume: bool = False) ->
 
 def check_unused(path: Path, option: str = "--out") -> None:
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise in_use(path, option, (path / UNFINISHED).is_dir())
+        raise in_use(path, option, (path / IDENTITY).is_file())
     within = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
     if not (within.is_dir() and os.access(within, os.W_OK)):
         raise InputError(

@@ -29,7 +29,7 @@ from ensemble_automator.experiments.ledger import NOT_LOGGED, link_to, log_entri
 from ensemble_automator.experiments.report import render
 from ensemble_automator.experiments.sources import at_hand
 from ensemble_automator.experiments.terminal import Terminal, short_path
-from ensemble_automator.platform.files import absolute, last_name
+from ensemble_automator.platform.files import absolute, is_uri, last_name
 from ensemble_automator.platform.store import tracking_uri
 from ensemble_automator.platform.tracking import Entry, Tracker, TrackingError
 from ensemble_automator.serving.monitor import Promise, Verdict, recalibrated, watch
@@ -135,15 +135,22 @@ def _judge(predictor: Predictor, data: Source, config: MonitorConfig) -> tuple[V
 
 
 def monitor(predictor: Predictor, run: str, data: Source, config: MonitorConfig, terminal: Terminal) -> Monitored:
+    if is_uri(config.out) or is_uri(config.recalibrate):
+        raise InputError("The monitor's --out and --recalibrate are folders on this machine, not URIs.")
     out, renewed_at = (Path(absolute(own)) if own else None for own in (config.out, config.recalibrate))
     for folder, option in ((out, "--out"), (renewed_at, "--recalibrate")):
         if folder:
             check_unused(folder, option)
+    if out and renewed_at and out.is_relative_to(renewed_at):
+        raise InputError("--recalibrate needs a folder of its own, without the report in it. Choose another --out.")
     source = None if isinstance(data, pd.DataFrame) else absolute(data)
     name = last_name(source) if source else "the DataFrame"
     verdict, renewed = _judge(predictor, data, config)
     findings = [_drift(verdict)] * bool(len(verdict.columns))
     findings += [_promise(key, own, key in verdict.broken) for key, own in verdict.promises.items()]
+    if not verdict.promises:
+        unchecked = f"not checked, since no row has a {predictor.schema.target!r}"
+        findings.append(Finding("Coverage", "-", unchecked, f"It was {unchecked}."))
     changes = [(own, _sentence(own, verdict.units)) for own in verdict.columns.itertuples()]
     shown, metrics = verdict.columns[:MOST_SHOWN], _metrics(verdict)
     figures = {"changes": svg(partial(_draw, shown))} if len(shown) else {}

@@ -36,7 +36,15 @@ from ensemble_automator.experiments.showcase import OCCLUDED_IMAGES, showcase
 from ensemble_automator.experiments.stages import calibrate_and_test, start_ray
 from ensemble_automator.experiments.terminal import Terminal
 from ensemble_automator.experiments.warming import compiling
-from ensemble_automator.experiments.workspace import Workspace, check_free, earlier_run, identity, latest_like, working
+from ensemble_automator.experiments.workspace import (
+    MAY_CHANGE,
+    Workspace,
+    check_free,
+    earlier_run,
+    identity,
+    latest_like,
+    working,
+)
 from ensemble_automator.platform.files import absolute
 from ensemble_automator.platform.store import lasting_folder
 from ensemble_automator.platform.tracking import Tracker
@@ -79,11 +87,12 @@ def run(
 ) -> Finished | None:
     """`started` is when the command began, as time.time() counts."""
     terminal = Terminal(quiet)
-    if resume and (folder := _run_folder(source)):
+    if folder := _run_folder(source) if resume else None:
         source, settings = folder / "config.yaml", settings | {"out": folder}
     out = out_of(source, settings)
-    if (earlier := earlier_run(out) if out and resume else None) and earlier.has_results and not dry_run:
-        return _take_up(earlier, terminal)
+    earlier = earlier_run(out) if out and resume else None
+    if folder and earlier and earlier.has_results and settings.keys() <= MAY_CHANGE and not dry_run:
+        return _take_up(earlier, terminal)  # with no need of the data
     if environment_in(source_of(source)):
         from ensemble_automator.experiments.agents.plan import plan_agents
 
@@ -148,7 +157,9 @@ def _conduct[Planned: _Planned](
         terminal.say(f"\nNothing was trained or written. The settings:\n\n{config_yaml}")
         return None
     this = identity(plan.source or "", in_force(config, environment=not data), data)
-    if resume and not config.out and (earlier := latest_like(this)) and earlier.has_results:
+    earlier = latest_like(this) if resume and not config.out else earlier
+    if earlier and earlier.has_results:
+        earlier.check_is(this)
         return _take_up(earlier, terminal)
     if resume:
         terminal.say(
@@ -280,7 +291,7 @@ def _record(
 
             for place, own in results.folders(staged):
                 write_results(place, plan.source, own)
-                write_json(place / "run.json", run_info(own))
+                write_json(place / "run.json", run_info(own) | {"identity": space.identity})
         entries = entries_for(staged, space.folder, plan.source, results, write_metrics(staged))
         write_ledger(space.folder, plan.config.experiment, entries)
     space.try_to_sync()

@@ -95,7 +95,7 @@ def submit(
             return None
         name = f"{folder_name(Path(last_name(environment_in(source) or source)).stem)}-{secrets.token_hex(2)}"
         folder = within(storage, name) if storage else f"{site.home}/{HOME}/{name}"
-        if earlier := jobs.latest(which) if resume else None:
+        if (earlier := jobs.latest(which) if resume else None) and earlier.status != "SUCCEEDED":
             if not earlier.status.is_terminal():
                 raise InputError(f"The job {earlier.submission_id} is still going. Follow it with `automator fetch`.")
             folder = earlier.metadata["folder"]

@@ -54,7 +54,7 @@ def data_facts(data: Dataset, model: Supplied | None, split: str = "") -> list[t
         *([("Model", model.source.description)] if model else []),
         *((PLURALS[kind], _names(names)) for kind, names in of_kind.items() if names),
         *(("Left out", f"{_names(names)}: {why}") for why, names in sorted(by_reason.items())),
-        ("Split", split or f"{parts}, {data.split_by}"),
+        ("Split", split or f"{parts}, {data.split_by}" + "; the test rows as given" * (not data.is_test_drawn)),
         *(("Note", note) for note in data.notes),
         *(("Audit", finding) for finding in data.audit),
     ]

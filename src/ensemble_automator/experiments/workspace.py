@@ -3,7 +3,7 @@
 import hashlib
 import json
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,21 @@ from ensemble_automator import __version__
 from ensemble_automator.data.dataset import Dataset
 from ensemble_automator.data.whole import flush, remove, writing
 from ensemble_automator.errors import InputError, InputWarning
-from ensemble_automator.experiments.folder import UNFINISHED, check_unused, claim, in_use, new_folder, write_json
+from ensemble_automator.experiments.folder import (
+    IDENTITY,
+    UNFINISHED,
+    Run,
+    check_unused,
+    claim,
+    in_use,
+    new_folder,
+    write_json,
+)
 from ensemble_automator.platform.files import Remote, is_uri, last_name
 from ensemble_automator.platform.store import home
 
-_IDENTITY, _LOCK, _MARK = "identity.json", "lock", "metrics.json"
-_MAY_CHANGE = {"out", "test", "workers", "time_limit", "experiment", "log_examples", "checkpoint"}
+_LOCK, _MARK = "lock", "metrics.json"
+MAY_CHANGE = {"out", "test", "workers", "time_limit", "experiment", "log_examples", "checkpoint"}
 _BY_NAME = {"embeddings", "backbone", "expert"}  # a job finds these folders in another place each time
 
 
@@ -35,7 +44,7 @@ def identity(name: str, settings: dict[str, Any], data: Dataset | None) -> dict[
     kept = {
         key: own and last_name(own) if key in _BY_NAME else own
         for key, own in settings.items()
-        if key not in _MAY_CHANGE
+        if key not in MAY_CHANGE
     }
     return {"version": __version__, **kept, "data": digest.hexdigest()}
 
@@ -55,11 +64,19 @@ class Workspace:
     def has_work(self) -> bool:
         return self.has_results or any(self.notes.glob("trials*/*.json"))
 
+    @property
+    def identity(self) -> dict[str, Any]:
+        return json.loads((self.folder / IDENTITY).read_bytes())
+
     def check_is(self, now: dict[str, Any]) -> None:
         """Begins the notes, or checks that they are of this run."""
-        if not (file := self.notes / _IDENTITY).exists():
-            write_json(file, now)
-        then = json.loads(file.read_bytes())
+        if self.has_results:
+            if not (then := Run(self.folder).info.get("identity")):
+                raise in_use(str(self))
+        elif (self.folder / IDENTITY).exists():
+            then = self.identity
+        else:
+            write_json(self.folder / IDENTITY, then := now)
         for name in (name for name in now if then.get(name) != now[name]):
             change = "the data has changed" if name == "data" else f"{name.replace('_', '-')} was {then.get(name)!r}"
             raise InputError(f"Cannot resume {self}: {change}. Put that back, or start anew with another --out.")
@@ -129,16 +146,18 @@ def check_free(out: str) -> None:
     if not is_uri(out):
         check_unused(Path(out))
     elif (names := (remote := Remote(out)).names()) or remote.is_file():
-        raise in_use(out, can_resume=f"{UNFINISHED}/{_IDENTITY}" in names)
+        raise in_use(out, can_resume=IDENTITY in names)
 
 
 def earlier_run(out: str) -> Workspace | None:
     """The run that was begun at `out`, if one was."""
+
+    def is_run(has: Callable[[str], bool]) -> bool:
+        return has(IDENTITY) or all(map(has, ("run.json", _MARK, "predictor/predictor.json")))
+
     if not is_uri(out):
-        folder = Path(out)
-        is_run = (folder / UNFINISHED).is_dir() or (folder / "run.json").is_file()
-        return Workspace(folder) if is_run else None
-    if not (remote := Remote(out)).is_file("config.yaml"):
+        return Workspace(Path(out)) if is_run(lambda name: Path(out, name).is_file()) else None
+    if not is_run((remote := Remote(out)).is_file):
         return None
     remote.download(folder := new_folder(last_name(out)))
     return Workspace(folder, remote)
@@ -146,7 +165,7 @@ def earlier_run(out: str) -> Workspace | None:
 
 def latest_like(now: dict[str, Any]) -> Workspace | None:
     """Among the unfinished runs that had no --out."""
-    files = sorted(home().glob(f"*/{UNFINISHED}/{_IDENTITY}"), key=lambda file: -file.stat().st_mtime)
+    files = sorted(home().glob(f"*/{IDENTITY}"), key=lambda file: -file.stat().st_mtime)
     return next((Workspace(file.parents[1].resolve()) for file in files if json.loads(file.read_bytes()) == now), None)
 
 

@@ -6,13 +6,14 @@ import numpy as np
 
 from ensemble_automator.explain import solver
 from ensemble_automator.explain.algebra import tidy
-from ensemble_automator.explain.expression import Sum, Term, is_finite, scaled
+from ensemble_automator.explain.expression import Sum, Term, evaluate, is_finite, scaled
 from ensemble_automator.explain.fitting import Fit
 from ensemble_automator.explain.notation import shortest, significant
 
 ROUNDING = 0.7  # standard errors by which a number may move to lose a digit
 SAVING = 2.5  # and to become a 0 or a 1 that need not be written
 LEAST_LOSS = 3e-4  # however many rows there are, one standard error may add this share to the error
+STEEPER = 1.1  # so that a row which only just reaches a limit still does after rounding
 
 
 @dataclass
@@ -107,8 +108,22 @@ def rounded_outside(fit: Fit, unit: float) -> Sum:
     return tuple(Term(value, term.factors) for value, term in zip(short, fit.terms, strict=True))
 
 
+def _is_as_good(error: float, fit: Fit) -> bool:
+    return (error - fit.error) * len(fit.sample.target) <= _variance(fit) * (4 + fit.slots - fit.outer)
+
+
+def _cut(fit: Fit, unit: float, digits: int) -> Sum | None:
+    """A little steeper, with every number cut to `digits`, if that is as good."""
+    sample, inside = fit.sample, fit.with_numbers(np.vectorize(significant)(fit.numbers, digits))
+    terms = tuple(Term(significant(STEEPER * coefficient * unit, digits), factors) for coefficient, factors in inside)
+    if not is_finite(terms, sample.box):
+        return None
+    error = np.square((evaluate(terms, sample.inputs) / unit).clip(*sample.limits) - sample.target).mean()
+    return terms if _is_as_good(error, fit) else None
+
+
 def _if_as_good(inside: Fit, fit: Fit, unit: float) -> Sum | None:
-    if (inside.error - fit.error) * len(fit.sample.target) <= _variance(fit) * (4 + fit.slots - fit.outer):
+    if _is_as_good(inside.error, fit):
         terms = tidy(rounded_outside(inside, unit)) or (Term(0.0),)
         return terms if is_finite(terms, fit.sample.box) else None
     return None
@@ -116,6 +131,11 @@ def _if_as_good(inside: Fit, fit: Fit, unit: float) -> Sum | None:
 
 def rounded(fit: Fit, unit: float) -> Sum:
     """The expression times `unit`, with the fewest digits that fit all but as well."""
+    if np.isin(fit.sample.target, fit.sample.limits).all():
+        # Outputs on their limits leave the numbers all but free, and the covariance knows nothing of them.
+        for digits in range(2, 7):
+            if terms := _cut(fit, unit, digits):
+                return terms
     for share in (1, 1e-2, 1e-4):  # the covariance is exact for the outer numbers only
         inside = Fit(_rounded_inside(fit, _variance(fit) * share), fit.sample, 0, near=fit)
         if terms := _if_as_good(inside, fit, unit):

@@ -19,6 +19,7 @@ MAX_LEVELS = 1_000  # of a category, for trees; rarer values count as "other"
 MAX_INDICATORS = 50  # of a category, for the dense matrix
 COMMON_WORDS = 400  # that trees read
 COMMONEST = 50
+_NO_AND_YES = ("no", "yes"), ("n", "y"), ("0", "1")  # the last are the keys of false and true too
 
 _DATE_PARTS = {
     "year": lambda times: 1970 + (times - pd.Timestamp(0)).total_seconds() / (365.2425 * 86_400),
@@ -77,7 +78,10 @@ class Category:
 
     @cached_property
     def _usual(self) -> dict[str, str]:
-        return {key(level, self.keep_case): level for level in self.levels}
+        usual = {key(level, self.keep_case): level for level in self.levels}
+        if len(usual) == 2 and (pair := next((own for own in _NO_AND_YES if set(own) == usual.keys()), None)):
+            return {name: usual[own] for names in _NO_AND_YES for name, own in zip(names, pair, strict=True)}
+        return usual
 
     @cached_property
     def _codes(self) -> dict[str | None, int]:

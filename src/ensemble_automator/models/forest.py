@@ -90,7 +90,7 @@ def _add_leaves(
                     nodes[row] = splits[node, side]
                     moving[kept] = row
                     kept += np.uint64(nodes[row] >= 0)
-                count = np.int64(kept)
+                count = int(kept)
             output = tree % sums.shape[1]
             for at in range(size):
                 sums[start + at, output] += leaves[np.uint64(~nodes[at])]

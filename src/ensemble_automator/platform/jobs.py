@@ -48,7 +48,9 @@ class Jobs:
         for name in ("ray", "ray.dashboard.modules.dashboard_sdk"):
             logging.getLogger(name).setLevel(logging.ERROR)
         with self._asking():
-            self._headers = get_auth_headers_if_auth_enabled({})
+            self._headers: dict[str, str] = {}
+            with suppress(AuthenticationError):  # having no token matters only if a cluster answers
+                self._headers = get_auth_headers_if_auth_enabled({})
             self.ray_version = self._version()
             with environment({"RAY_API_SERVER_ADDRESS": self.address}):  # which overrules the client's argument
                 self._client = JobSubmissionClient(self.address)
@@ -67,7 +69,7 @@ class Jobs:
         try:
             yield
         except AuthenticationError:
-            fault = "refused the token" if getattr(self, "_headers", None) else "needs a token"
+            fault = "refused the token" if self._headers else "needs a token"
             raise InputError(f"The cluster at {self.address} {fault}. {_TOKEN}") from None
         except requests.RequestException, ConnectionError:
             raise InputError(

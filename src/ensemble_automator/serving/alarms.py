@@ -64,8 +64,9 @@ def changes(reference: Reference, bins: np.ndarray, in_order: bool) -> list[Chan
     for own, column in zip(reference.histograms, bins, strict=True):
         whole, *recent = (_change(own, np.bincount(column[-size:], minlength=own.width)) for size in [rows, *windows])
         p_values = _corrected(whole.p_value, [change.p_value for change in recent])
-        best = int(np.argmin(np.minimum(p_values, 1)))
-        found.append([whole, *recent][best]._replace(p_value=min(1.0, p_values[best] * len(bins))))
+        corrected = np.minimum(np.multiply(p_values, len(bins)), 1)
+        best = int(corrected.argmin())  # the whole, where nothing stands out
+        found.append([whole, *recent][best]._replace(p_value=float(corrected[best])))
     return found
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from ensemble_automator.conformal import certify, rows_needed
 from ensemble_automator.conformal.labels import one_of_each
 from ensemble_automator.data.table import Table
 from ensemble_automator.data.text import as_text, keys
-from ensemble_automator.errors import InputError
+from ensemble_automator.errors import InputError, listing
 from ensemble_automator.models.ensemble import Outputs
 from ensemble_automator.serving import alarms
 from ensemble_automator.serving.predictor import Predictor
@@ -167,10 +167,18 @@ def recalibrated(predictor: Predictor, tables: Iterable[Table], data: pd.DataFra
             f"--recalibrate needs {needed} rows (or groups) with a {predictor.schema.target!r}, not {len(rows)}."
         )
     if isinstance(trust, LabelSets):
-        is_enough = np.bincount(truth[rows], minlength=len(trust.classes)).min() >= needed
+        units = np.arange(len(truth)) if groups is None else groups
+        counts = np.array([len(np.unique(units[truth == at])) for at in range(len(trust.classes))])
+        if short := list(
+            compress(trust.classes, counts < (needed if trust.by_class else np.count_nonzero(counts) == 1))
+        ):
+            raise InputError(
+                f"--recalibrate has too few rows of {listing(short)} to keep coverage for them: it needs {needed} rows "
+                "(or groups) of each. Label a random sample of the new rows."
+            )
         old = trust.certificate
         renewed = old and certify(seen["rank"], seen["right"], old.accuracy, groups=groups, seed=trust.seed)
-        trust = replace(trust, by_class=bool(is_enough), certificate=renewed)
+        trust = replace(trust, certificate=renewed)
     grouped_by = predictor.reference.groups if predictor.reference else None
     reference = Reference.of(
         predictor.model.encoder, pd.concat(frames).iloc[rows], seen["values"][rows], target.labels, grouped_by

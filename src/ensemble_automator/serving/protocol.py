@@ -84,7 +84,7 @@ def from_json(body: bytes, predictor: Predictor) -> tuple[Table, Any]:
     frame = pd.DataFrame(
         cells.reshape(len(rows), len(names)), columns=pd.Index(map(str, names), object), dtype=object, copy=False
     )
-    return named(Table(NAME, frame), names), request.get("params")
+    return named(Table(NAME, frame, separator=","), names), request.get("params")
 
 
 def from_file(body: bytes, suffix: str, predictor: Predictor) -> Table:
@@ -137,7 +137,7 @@ def _settings(params: Any, predictor: Predictor) -> tuple[float, bool]:
             raise InputError(f"params has no setting {name!r}. {suggestion(name, usual)}")
         if not isinstance(value, type(usual[name])):
             raise InputError(
-                f"In params, {name} must be {'true or false' if name == 'details' else 'between 0 and 1'}."
+                f"In params, {name} must be {'true or false' if name == 'details' else 'a number between 0 and 1'}."
             )
     predictor.trust.check(coverage := params.get("coverage", predictor.coverage))
     return coverage, params.get("details", False)

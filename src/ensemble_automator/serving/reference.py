@@ -60,7 +60,10 @@ class Histogram:
 def _of_outputs(values: np.ndarray, labels: list[str]) -> dict[str, Any]:
     if not labels:
         return {"the prediction": values[:, 0]}
-    return {"the prediction": np.array(labels, object)[values.argmax(axis=1)], "its probability": values.max(axis=1)}
+    return {
+        "the prediction": np.array(labels, object)[values.argmax(axis=1)],
+        "prediction's probability": values.max(axis=1),
+    }
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ import asyncio
 import ipaddress
 import json
 import os
+import re
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -29,7 +30,14 @@ def _refusal(status: int, message: str) -> web.Response:
     return _json({"error_code": "BAD_REQUEST", "message": message}, status)
 
 
-def _reply(predictor: Predictor, kind: str, body: bytes) -> web.Response:
+def _in_query(query: Mapping[str, str]) -> dict[str, Any]:
+    try:
+        return {name: json.loads(value.lower()) for name, value in query.items()}
+    except ValueError, RecursionError:
+        raise InputError("The query may be like ?coverage=0.95&details=true.") from None
+
+
+def _reply(predictor: Predictor, kind: str, query: Mapping[str, str], body: bytes) -> web.Response:
     try:
         if kind == _TYPES[0]:
             table, params = protocol.from_json(body, predictor)
@@ -39,9 +47,9 @@ def _reply(predictor: Predictor, kind: str, body: bytes) -> web.Response:
             table, params = protocol.from_image(body, predictor), None
         else:
             return _refusal(415, f"Content-Type must be one of {listing(_TYPES)}, not {kind!r}.")
-        columns, notes = protocol.answer(predictor, table, params)
+        columns, notes = protocol.answer(predictor, table, _in_query(query) if params is None else params)
     except InputError as error:
-        return _refusal(400, str(error))
+        return _refusal(400, re.sub(r"Pass --d.*", "Send a plain number, or a date as 2024-12-31.", str(error)))
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return _json({"predictions": rows} | ({"warnings": notes} if notes else {}))
 
@@ -69,8 +77,8 @@ def application(predictor: Predictor, is_local: bool) -> web.Application:
             return _refusal(error.status, f"{error.reason}. POST rows to /invocations.")
 
     async def invocations(request: web.Request) -> web.Response:
-        arguments = predictor, request.content_type, await request.read()
-        if len(arguments[2]) <= QUICK_BYTES and request.content_type == _TYPES[0] and not predictor.schema.media:
+        arguments = predictor, request.content_type, request.query, await request.read()
+        if len(arguments[-1]) <= QUICK_BYTES and request.content_type == _TYPES[0] and not predictor.schema.media:
             return _reply(*arguments)
         return await asyncio.get_running_loop().run_in_executor(thread, _reply, *arguments)
 
