@@ -14,7 +14,7 @@ test: lint
 lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy
+	$(BIN)/mypy --num-workers 2
 	$(BIN)/lint-imports
 
 setup:
@@ -26,6 +26,7 @@ setup:
 
 .venv/installed: pyproject.toml constraints.txt .venv/pyvenv.cfg
 	$(PIP) --editable '.[pretrained,dev]' pygame-ce
+	-@$(BIN)/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib src  # pip would do this on one core
 	touch $@
 
 # Box2D, for Lunar Lander, has no wheel for this Python. PyPI's SWIG cannot run in pip's isolated build.

@@ -48,7 +48,7 @@ def quietly(isolated, *arguments):
 
 
 def test_lunar_lander_is_solved_quietly(isolated, tmp_path, scratch):
-    briefly = "--stages 0.5 --episodes 100 --guard-episodes 2 --equation-effort 0.1"
+    briefly = "--seed 1 --stages 0.5 --episodes 100 --guard-episodes 2 --equation-effort 0.1"
     run = quietly(isolated, "run", "lunar-lander", *briefly.split(), "--trials", "3", "--out", "run")
     assert (run["status"], run["stderr"]) == (0, "")
     metrics = json.loads((tmp_path / "run" / "metrics.json").read_text())
