@@ -59,7 +59,7 @@ def memory(process):
 
 def in_batch(loans):
     header, body = loans.sample(100_000, replace=True, random_state=0).to_csv(index=False).split("\n", 1)
-    for millions, workers in ((1, 2), (10, 2), (10, 1)):
+    for millions, workers in ((1, 2), (10, 2), (4, 2), (4, 1)):
         with Path("rows.csv").open("w") as file:
             file.writelines([header, "\n", *[body] * (10 * millions)])
         started, peak = time.perf_counter(), 0

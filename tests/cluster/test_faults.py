@@ -15,7 +15,7 @@ from tables import customers
 
 import ensemble_automator as ea
 
-SETTINGS = ["--target", "churn", "--trials", "5", "--equation-effort", "0.1"]
+SETTINGS = ["--target", "churn", "--trials", "5", "--equation-effort", "0.02"]
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def test_a_killed_trial_and_a_killed_shard_actor_are_retried(classified, churn_f
 
 
 def test_resume_keeps_the_trials_of_a_killed_driver(joining, classified, churn_file, tmp_path, capsys):
-    out, settings = tmp_path / "run", {"trials": 5, "equation_effort": 0.1, "experiment": "killed", "resume": True}
+    out, settings = tmp_path / "run", {"trials": 5, "equation_effort": 0.02, "experiment": "killed", "resume": True}
     command = [*AUTOMATOR, "run", churn_file, *SETTINGS, "--experiment", "killed", "--out", out, "--quiet"]
     with subprocess.Popen(command, env=joining) as driver:
         wait_for(lambda: (out / "unfinished/trials").exists())

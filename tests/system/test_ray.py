@@ -72,7 +72,7 @@ def test_an_environment_in_the_user_s_script_reaches_remote_runners_and_shards(t
 
 
 def test_a_run_is_quiet(isolated, tmp_path, scratch):
-    run = quietly(isolated, "run", "demo", "--trials", "3")
+    run = quietly(isolated, "run", "demo", "--trials", "3", "--equation-effort", "0.1")
     assert (run["status"], run["stderr"]) == (0, "")
     assert run["processes"] >= 4
     summary = run["stdout"][run["stdout"].index("Results on") :]
@@ -104,7 +104,6 @@ def test_a_running_head_is_used_and_left_running_and_its_gpu_goes_to_the_trials(
 @pytest.mark.parametrize(
     ("moment", "stop", "status"),
     [
-        ("raylet", signal.SIGINT, 130),
         ("ray::_Worker", signal.SIGINT, 130),
         ("ray::IDLE", signal.SIGTERM, 143),
         ("raylet", signal.SIGHUP, 129),

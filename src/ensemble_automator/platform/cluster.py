@@ -108,7 +108,8 @@ def _share_out(description: str, wanted: int | None, on_wait: Callable[[], None]
 
 def _init(**options: Any) -> dict[str, Any]:
     # Interrupted halfway, ray.init crashes the process at exit. Ray's own SIGTERM handler prints a stack dump.
-    with signals_held(), mock.patch("ray._private.utils.set_sigterm_handler"):
+    no_dump = mock.patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True)
+    with signals_held(), no_dump, mock.patch("ray._private.utils.set_sigterm_handler"):
         return ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options).address_info
 
 
