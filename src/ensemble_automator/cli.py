@@ -6,6 +6,7 @@ import io
 import os
 import signal
 import sys
+import threading
 import time
 import warnings
 from pathlib import Path
@@ -302,7 +303,11 @@ def _stop_on_signals() -> list[tuple[int, float]]:
     def stop(number: int, frame: object) -> None:
         if not received or time.monotonic() - received[-1][1] > 5:  # an impatient repeat would cut the clean-up short
             received.append((number, time.monotonic()))
-            raise KeyboardInterrupt
+            again = threading.Timer(6, signal.raise_signal, [number])  # a library may swallow the interruption
+            again.daemon = True
+            again.start()
+            if len(received) == 1 or sys.exception() is None:  # else the clean-up is under way
+                raise KeyboardInterrupt
 
     for number in stop_signals():
         signal.signal(number, stop)
@@ -338,4 +343,6 @@ def main() -> None:
     except BaseException as error:  # Ray may turn the interruption into an error of its own
         if not received:
             raise
+        for number in stop_signals():
+            signal.signal(number, signal.SIG_IGN)
         _fail("Stopped.", 128 + received[0][0], error)
