@@ -98,9 +98,9 @@ def predict(
         Ray actors for large data: by default one for each CPU.
     """
 
-    def show(text: bytes) -> None:
-        sys.stdout.buffer.write(printable(text.decode()).encode() if sys.stdout.isatty() else text)
-        sys.stdout.flush()
+    def show(text: bytes, stdout: Any = sys.stdout) -> None:
+        stdout.buffer.write(printable(text.decode()).encode() if stdout.isatty() else text)
+        stdout.flush()
 
     rows = api.predict(run, data, out or show, coverage, details=details, workers=workers, **_given(reading))
     if out:

@@ -1,8 +1,9 @@
 """Predicts on a file of any size, piece by piece: here if it is small, and else in a pool of Ray actors."""
 
+import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, redirect_stdout
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,6 @@ from ensemble_automator.data.writers import Part, as_part, check_destination, wr
 from ensemble_automator.errors import InputError, InputWarning
 from ensemble_automator.experiments.folder import RUN_TABLES
 from ensemble_automator.experiments.sources import at_hand
-from ensemble_automator.platform.environment import environment
 from ensemble_automator.platform.files import Remote, is_uri, last_name
 from ensemble_automator.serving.predictor import Predictor
 
@@ -97,9 +97,9 @@ def predict_file(
             results = map(answer, small)
         else:
             from ensemble_automator.platform.cluster import connect
-            from ensemble_automator.platform.pool import QUIET_CORE, in_order
+            from ensemble_automator.platform.pool import in_order
 
-            stack.enter_context(environment(QUIET_CORE))
+            stack.enter_context(redirect_stdout(sys.stderr))  # or Ray would report a dead worker among the rows
             cluster = stack.enter_context(connect(workers))
             gpus = cluster.gpus_per_worker if getattr(predictor.model, "backbone", None) else 0
             jobs = partial(_portable, pieces, predictor.schema)

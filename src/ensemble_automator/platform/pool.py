@@ -1,9 +1,11 @@
 """Streams jobs through a pool of Ray actors with Ray Data: in order, and only a few at a time."""
 
 import logging
+import os
 import pickle
 from collections.abc import Callable, Iterator
-from contextlib import chdir
+from contextlib import chdir, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,6 @@ from ray.data.block import BlockMetadata
 
 from ensemble_automator.errors import InputError
 
-QUIET_CORE = {"RAY_BACKEND_LOG_LEVEL": "fatal"}  # when connecting, or each pool draws a warning about its own arguments
 HELD_BYTES = 64e6  # of jobs and results on their way, for each actor
 
 
@@ -65,6 +66,19 @@ class _Worker:
                 yield _block(error)
 
 
+@contextmanager
+def _hushed() -> Iterator[None]:
+    """As a pool starts, Ray's core warns about Ray Data's own arguments, straight to the descriptor."""
+    kept = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
+
+
 def in_order(
     function: Callable[[Any], Any], jobs: Callable[[], Iterator[Any]], actors: int, gpus: float
 ) -> Iterator[Any]:
@@ -90,7 +104,11 @@ def in_order(
             num_cpus=1,
             num_gpus=gpus,
         )
-        for block in results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+        with _hushed():
+            first = next(
+                blocks := iter(results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0))
+            )
+        for block in chain([first], blocks):
             for result in _values(block):
                 if isinstance(result, InputError):
                     raise result
