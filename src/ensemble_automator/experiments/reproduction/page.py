@@ -97,6 +97,7 @@ def _draw(tenths: pd.DataFrame, figure: Figure) -> None:
         gaps = np.abs(np.array(wilson(share, own["count"][has_rows].to_numpy())) - share)
         accuracy.errorbar(places[has_rows], share, gaps, fmt="o", color=colour, ms=4, linewidth=0.8, clip_on=False)
     accuracy.set(ylabel="Accuracy", ylim=(None, 1))
+    accuracy.locator_params("y", steps=[1, 2, 5, 10])
     accuracy.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     counts.set(ylabel="Test rows")
     for axes in (accuracy, counts):
