@@ -330,10 +330,15 @@ def _dispatch() -> None:
         sys.exit(141)
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # which would list its objects as leaks
+        gc.freeze()
+
+
 def main() -> None:
     # Loading the libraries makes millions of objects and little garbage; collecting as usual costs a run seconds.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     warnings.showwarning = _show_warning
