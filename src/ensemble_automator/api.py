@@ -1,5 +1,7 @@
 """The Python interface."""
 
+from __future__ import annotations  # or inspect.signature would need the names that are imported only for typing
+
 import time
 from collections.abc import Callable
 from os import PathLike, fspath
