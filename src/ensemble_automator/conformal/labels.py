@@ -91,6 +91,12 @@ def group_codes(groups: Any, rows: int) -> np.ndarray | None:
     return None if groups is None else of_rows(groups, "groups", rows)[1]
 
 
+def units_by_class(labels: np.ndarray, groups: np.ndarray | None, classes: int) -> list[int]:
+    """For each class, its rows, or the groups that hold one."""
+    units = np.arange(len(labels)) if groups is None else groups
+    return [len(np.unique(units[labels == label])) for label in range(classes)]
+
+
 def one_of_each(groups: np.ndarray | None, rows: int, seed: int) -> np.ndarray:
     """Positions, in order, of independent rows: all of them, or one at random from each group."""
     if groups is None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ensemble_automator.conformal import certify
 from ensemble_automator.conformal.calibration import Calibration, members, miss_rate, rows_needed
+from ensemble_automator.conformal.labels import units_by_class
 from ensemble_automator.conformal.metrics import accuracy_by_rows_kept, of_truth, rival_score
 from ensemble_automator.conformal.scores import SCORES, NearestCentroid
 from ensemble_automator.data.dataset import Dataset
@@ -40,9 +41,7 @@ class Choice:
 
 def calibration_units(data: Dataset) -> list[int]:
     """For each class, its calibration rows, or the groups that hold one."""
-    rows = data.calibration
-    units = np.arange(len(rows)) if rows.groups is None else rows.groups
-    return [len(np.unique(units[rows.truth == label])) for label in range(len(data.target.classes))]
+    return units_by_class(data.calibration.truth, data.calibration.groups, len(data.target.classes))
 
 
 def _centroids(features: np.ndarray, truth: np.ndarray, classes: int) -> NearestCentroid:

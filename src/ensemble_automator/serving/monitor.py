@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble_automator.conformal import certify, rows_needed
-from ensemble_automator.conformal.labels import one_of_each
+from ensemble_automator.conformal.labels import one_of_each, units_by_class
 from ensemble_automator.data.table import Table
 from ensemble_automator.data.text import as_text, keys
 from ensemble_automator.errors import InputError, listing
@@ -167,11 +167,9 @@ def recalibrated(predictor: Predictor, tables: Iterable[Table], data: pd.DataFra
             f"--recalibrate needs {needed} rows (or groups) with a {predictor.schema.target!r}, not {len(rows)}."
         )
     if isinstance(trust, LabelSets):
-        units = np.arange(len(truth)) if groups is None else groups
-        counts = np.array([len(np.unique(units[truth == at])) for at in range(len(trust.classes))])
-        if short := list(
-            compress(trust.classes, counts < (needed if trust.by_class else np.count_nonzero(counts) == 1))
-        ):
+        counts = np.array(units_by_class(truth, groups, len(trust.classes)))
+        is_short = counts < needed if trust.by_class else (counts == 0) & (np.count_nonzero(counts) == 1)
+        if short := list(compress(trust.classes, is_short)):
             raise InputError(
                 f"--recalibrate has too few rows of {listing(short)} to keep coverage for them: it needs {needed} rows "
                 "(or groups) of each. Label a random sample of the new rows."
